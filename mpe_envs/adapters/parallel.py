@@ -1,0 +1,90 @@
+"""PettingZoo's parallel API."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pettingzoo
+from gymnasium import spaces
+from gymnasium.utils import seeding
+
+from mpe_envs.adapters.worlds import METADATA, Worlds, checked_action, observation_space
+from mpe_envs.catalog import unknown
+from mpe_envs.scenario import Scenario
+
+
+class ParticleParallelEnv(pettingzoo.ParallelEnv):
+    """One world. Each agent has spaces of its own true sizes."""
+
+    def __init__(self, scenario: Scenario, render_mode: str | None = None) -> None:
+        self._worlds = worlds = Worlds(scenario, 1, render_mode)
+        self.metadata = METADATA | {"name": type(scenario).__name__, "is_parallelizable": True}
+        self.render_mode = render_mode
+        self.possible_agents = list(worlds.agents)
+        self.agents: list[str] = []
+        self._obs_dims = dict(zip(worlds.agents, worlds.obs_dims, strict=True))
+        self._n_actions = dict(zip(worlds.agents, worlds.n_actions, strict=True))
+        self.observation_spaces = {a: observation_space(n) for a, n in self._obs_dims.items()}
+        self.action_spaces = {a: spaces.Discrete(n) for a, n in self._n_actions.items()}
+        self.state_space = observation_space(sum(worlds.obs_dims))
+        self.np_random, _ = seeding.np_random()
+
+    def observation_space(self, agent: str) -> spaces.Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Discrete:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, dict]]:
+        """`options={"start": ...}` begins from that state instead of a random one."""
+        if seed is not None:
+            self.np_random, _ = seeding.np_random(operator.index(seed))
+        observation = self._worlds.reset(self.np_random, options)
+        self.agents = list(self.possible_agents)
+        if self.render_mode == "human":
+            self.render()
+        return self._by_agent(observation), {agent: {} for agent in self.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        worlds, agents = self._worlds, self.possible_agents
+        worlds.require_running()
+        if not isinstance(actions, Mapping) or actions.keys() != self._n_actions.keys():
+            raise ValueError(self._mismatch(actions))
+        chosen = [checked_action(a, actions[a], n) for a, n in self._n_actions.items()]
+        observation, reward = worlds.step(np.array([chosen], np.int32))
+        ended = bool(worlds.ended[0])
+        if ended:
+            self.agents = []
+        if self.render_mode == "human":
+            self.render()
+        return (
+            self._by_agent(observation),
+            dict(zip(agents, reward[0].tolist(), strict=True)),
+            dict.fromkeys(agents, False),
+            dict.fromkeys(agents, ended),
+            {agent: {} for agent in agents},
+        )
+
+    def state(self) -> np.ndarray:
+        """Every agent's observation, end to end."""
+        return np.concatenate(list(self._by_agent(self._worlds.observe()).values()))
+
+    def render(self) -> np.ndarray | None:
+        return self._worlds.render()
+
+    def close(self) -> None:
+        self._worlds.close()
+
+    def _by_agent(self, observation: np.ndarray) -> dict[str, np.ndarray]:
+        return {a: observation[0, i, :n] for i, (a, n) in enumerate(self._obs_dims.items())}
+
+    def _mismatch(self, actions: Any) -> str:
+        if not isinstance(actions, Mapping):
+            return f"actions must be a dictionary by agent, not {type(actions).__name__}"
+        for agent in actions:
+            if agent not in self._n_actions:
+                return unknown("agent", str(agent), self.possible_agents)
+        return f"no action for {', '.join(a for a in self.possible_agents if a not in actions)}"

@@ -1,0 +1,110 @@
+"""What a scenario has to say about itself. Physics, adapters and rendering do the rest."""
+
+import abc
+import dataclasses
+import numbers
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from mpe_envs.world import World
+
+MOVES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Role:
+    """Alike agents. Those with `symbols` stand still and speak; the others move."""
+
+    name: str
+    count: int
+    symbols: int = 0
+    push: float = 0.0
+    max_speed: float | None = None
+    radius: float = 0.075
+    solid: bool = False
+
+    @property
+    def n_actions(self) -> int:
+        return self.symbols or MOVES
+
+
+@dataclasses.dataclass(frozen=True)
+class Landmarks:
+    """Fixed bodies, placed uniformly within `spread` of the origin on each axis."""
+
+    count: int
+    radius: float = 0.04
+    spread: float = 1.0
+    solid: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """`count` indices below `options`, drawn at reset and kept in `World.task`."""
+
+    count: int
+    options: int
+    # A choice with an inverse is a permutation; the inverse is stored under this name.
+    inverse: str | None = None
+
+
+def size(default: int | None, low: int, high: int) -> Any:
+    """Declares a whole-number parameter of a scenario, with its limits."""
+    return dataclasses.field(default=default, metadata={"limits": (low, high)})
+
+
+def check_size(name: str, value: Any, low: int, high: int) -> None:
+    """Raises a ValueError unless `value` is a whole number within the limits."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scenario(abc.ABC):
+    """A task in the particle world. Its fields are the parameters that `make` takes."""
+
+    PHYSICS: ClassVar[tuple[str, ...]] = ("maac", "mpe2")
+
+    episode_length: int = size(25, 1, 10_000)
+    physics: str = "maac"
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if "limits" in field.metadata and value is not field.default:
+                check_size(field.name, value, *field.metadata["limits"])
+        if self.physics not in self.PHYSICS:
+            choices = " or ".join(map(repr, self.PHYSICS))
+            raise ValueError(
+                f"physics must be {choices} for {type(self).__name__}, not {self.physics!r}"
+            )
+
+    def members(self) -> dict[str, Role]:
+        """Each agent's name and role, in the order of the agent axis."""
+        return {f"{role.name}_{i}": role for role in self.roles() for i in range(role.count)}
+
+    @abc.abstractmethod
+    def roles(self) -> list[Role]:
+        """The agents, role by role, in the order of the agent axis."""
+
+    @abc.abstractmethod
+    def scenery(self) -> Landmarks:
+        """The landmarks or obstacles."""
+
+    def choices(self) -> dict[str, Choice]:
+        """What a reset draws besides positions."""
+        return {}
+
+    @abc.abstractmethod
+    def observe(self, world: World) -> list[tf.Tensor]:
+        """One float32 [count, size, batch] per role."""
+
+    @abc.abstractmethod
+    def reward(self, world: World) -> list[tf.Tensor]:
+        """One float32 [count, batch] per role, or [batch] where its agents share a reward."""
+
+    def errands(self, task: dict[str, list[int]]) -> list[tuple[int, int, int]]:
+        """For drawing one world: (speaking agent, moving agent, goal landmark) triples."""
+        return []

@@ -1,0 +1,39 @@
+"""Packaging. `constraints.txt` pins the versions that the tests ran with."""
+
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="bmarl-tf",
+    version=runpy.run_path(str(ROOT / "bmarl_tf" / "version.py"))["__version__"],
+    description="Multi-agent reinforcement learning with Bayesian critics, in TensorFlow",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["bmarl_tf*", "launch*", "mpe_envs*"]),
+    package_data={"launch": ["presets/*.flags"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "filelock>=3.13",
+        "gymnasium>=1.1",
+        "keras>=3.16",
+        "matplotlib>=3.8",
+        "numpy>=2.2",
+        "pettingzoo>=1.25",
+        "pillow>=10.1",
+        "psutil>=5.9",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22",
+        "tensorflow-probability[tf]>=0.25",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.22"],
+        "window": ["pygame-ce>=2.5"],
+        "dev": ["build", "hypothesis", "mpe2", "mypy", "pygame-ce", "pytest", "ruff", "setuptools"],
+    },
+)
