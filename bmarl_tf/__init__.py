@@ -1,0 +1,11 @@
+"""Multi-agent reinforcement learning with Bayesian critics.
+
+Importing this does not load TensorFlow; training or loading a run does.
+"""
+
+from bmarl_tf.api import load, resume, train
+from bmarl_tf.config import Config
+from bmarl_tf.errors import DivergedError, UserError
+from bmarl_tf.version import __version__
+
+__all__ = ["Config", "DivergedError", "UserError", "__version__", "load", "resume", "train"]

@@ -1,0 +1,1 @@
+"""Experience: how it is laid out, collected and replayed."""

@@ -1,0 +1,1 @@
+"""Learners: objects that act, observe, refresh and update."""

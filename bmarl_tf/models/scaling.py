@@ -1,0 +1,90 @@
+"""Running statistics that bring observations and rewards to a standard scale."""
+
+import tensorflow as tf
+
+from bmarl_tf.data.episodes import Episodes, Team
+from bmarl_tf.models.sharing import Sharing
+
+
+class Moments:
+    """The mean and variance of everything seen so far, per agent and component.
+
+    Agents that share a network share these too.
+    """
+
+    def __init__(self, sharing: Sharing, size: int) -> None:
+        self._sharing = sharing
+        self.count, self.mean, self.variance = (
+            tf.Variable(tf.zeros([sharing.agents, width], tf.float64)) for width in (1, size, size)
+        )
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return {"count": self.count, "mean": self.mean, "variance": self.variance}
+
+    def add(self, values: tf.Tensor, counted: tf.Tensor) -> None:
+        """Takes in `values` [E, T, N, size] where `counted` [E, T, N] is true."""
+
+        def total(terms: tf.Tensor) -> tf.Tensor:
+            return self._sharing.pool(tf.reduce_sum(terms, [0, 1]))
+
+        weight = tf.cast(counted, tf.float64)[..., None]
+        values = tf.cast(values, tf.float64)
+        count = self.count + total(weight)
+        share = weight / tf.maximum(count, 1.0)
+        mean = self.mean + total(share * (values - self.mean))
+        kept = self.count / tf.maximum(count, 1.0) * (self.variance + (self.mean - mean) ** 2)
+        self.variance.assign(kept + total(share * tf.square(values - mean)))
+        self.mean.assign(mean)
+        self.count.assign(count)
+
+    def standardiser(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean and a divisor, float32 [N, size]. What never varied is divided by 1."""
+        varies = self.variance > 1e-12 * self.mean**2
+        deviation = tf.where(varies, tf.sqrt(self.variance), tf.ones_like(self.mean))
+        return tf.cast(self.mean, tf.float32), tf.cast(deviation, tf.float32)
+
+
+class ObservationScaler(Moments):
+    """Standardises each component of each agent's observation."""
+
+    LIMIT = 10.0
+
+    def __init__(self, team: Team, sharing: Sharing) -> None:
+        super().__init__(sharing, team.obs_dim)
+
+    def __call__(self, observation: tf.Tensor) -> tf.Tensor:
+        """[N, obs_dim, K] -> the same shape."""
+        mean, deviation = self.standardiser()
+        scaled = (observation - mean[..., None]) / deviation[..., None]
+        return tf.clip_by_value(scaled, -self.LIMIT, self.LIMIT)
+
+
+class ValueScaler(Moments):
+    """Lets the critic learn (Q - offset) / deviation in place of Q.
+
+    The deviation is the reward's. The offset is the value of earning the mean reward
+    until termination, at the mean rate of termination. Unlike subtracting the mean reward
+    alone, this never changes which policy is best.
+    """
+
+    def __init__(self, sharing: Sharing, gamma: float) -> None:
+        super().__init__(sharing, 2)
+        self._gamma = gamma
+
+    def observe(self, episodes: Episodes) -> None:
+        ended = tf.cast(episodes.terminated, tf.float32)
+        self.add(tf.stack([episodes.reward, ended], axis=-1), episodes.acted)
+
+    def reward(self, reward: tf.Tensor, discount: tf.Tensor) -> tf.Tensor:
+        """The reward whose discounted sum is the scaled value. Both [N, K] -> [N, K]."""
+        offset, deviation = self._offset_and_deviation()
+        return (reward - (1 - discount) * offset) / deviation
+
+    def value(self, scaled: tf.Tensor) -> tf.Tensor:
+        """Scaled values [N, actions, K] -> values in the environment's own units."""
+        offset, deviation = self._offset_and_deviation()
+        return offset[..., None] + deviation[..., None] * scaled
+
+    def _offset_and_deviation(self) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, deviation = self.standardiser()
+        return mean[:, :1] / (1 - self._gamma * (1 - mean[:, 1:])), deviation[:, :1]

@@ -1,0 +1,48 @@
+"""Which agents use which network, and the layout that lets them share one product."""
+
+import itertools
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf.data.episodes import Team
+
+
+class Sharing:
+    """A network per agent, or per role.
+
+    Neighbouring agents with one network form a block, whose batches lie side by side:
+    [N, ..., K] folds to [G, ..., K'], where G counts blocks and K' = K * N / G. Networks
+    and losses work on folded tensors. Without sharing, a block is one agent.
+    """
+
+    def __init__(self, team: Team, by_role: bool) -> None:
+        self.agents = team.size
+        self.owner = team.membership.argmax(1) if by_role else np.arange(team.size)
+        self.networks = int(self.owner.max()) + 1
+        self._block = math.gcd(*(len(list(run)) for _, run in itertools.groupby(self.owner)))
+        self.block_owner = self.owner[:: self._block]
+
+    def fold(self, values: tf.Tensor) -> tf.Tensor:
+        """[N, ..., K] -> [G, ..., K']."""
+        _, *middle, batch = values.shape
+        blocks = tf.reshape(values, [-1, self._block, math.prod(middle), batch])
+        return tf.reshape(tf.transpose(blocks, [0, 2, 1, 3]), [-1, *middle, self._block * batch])
+
+    def unfold(self, values: tf.Tensor) -> tf.Tensor:
+        """[G, ..., K'] -> [N, ..., K]."""
+        blocks, *middle, _ = values.shape
+        apart = tf.reshape(values, [blocks, math.prod(middle), self._block, -1])
+        return tf.reshape(tf.transpose(apart, [0, 2, 1, 3]), [self.agents, *middle, -1])
+
+    def for_blocks(self, weights: tf.Tensor) -> tf.Tensor:
+        """Each block's copy of its network's weights: [networks, ...] -> [G, ...]."""
+        if len(self.block_owner) == self.networks:
+            return tf.convert_to_tensor(weights)
+        # A product, because the gradient of a gather is sparse and Adam wants it dense.
+        return tf.tensordot(tf.one_hot(self.block_owner, self.networks), weights, 1)
+
+    def pool(self, values: tf.Tensor) -> tf.Tensor:
+        """For each agent, the sum over all agents of its network: [N, ...] -> [N, ...]."""
+        return tf.gather(tf.math.unsorted_segment_sum(values, self.owner, self.networks), self.owner)

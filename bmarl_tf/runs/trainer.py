@@ -1,0 +1,93 @@
+"""Drives the loop in a run folder: restoring, logging and saving between rounds."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf.config import Config
+from bmarl_tf.errors import DivergedError, UserError
+from bmarl_tf.runs.checkpoints import Arrays, Segment
+from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.runs.loop import Loop
+from bmarl_tf.runs.metrics import Metrics
+from bmarl_tf.runs.monitor import Monitor
+from bmarl_tf.runs.reports import Reports
+
+_CURVE_EVERY_SECONDS = 60
+
+
+class Trainer:
+    """One stretch of training, from the folder's last checkpoint. The caller holds the lock."""
+
+    def __init__(self, folder: RunFolder, config: Config, monitor: Monitor) -> None:
+        self._folder, self._config, self._monitor = folder, config, monitor
+        self._started = time.perf_counter()
+        self.loop = Loop(config)
+        self._metrics = Metrics(self.loop.team.role_names, config.log_every)
+        folder.checkpoints.restore(self._restore)
+
+    def run(self) -> None:
+        """Trains to the end, or until the monitor says stop."""
+        try:
+            self._folder.write_config(self._config)
+            reports = Reports(self._folder, self._metrics.columns, self._metrics.rows)
+            with contextlib.closing(reports):
+                self._train(reports)
+        except DivergedError as error:
+            raise DivergedError(f"{error}. {self._what_is_kept()}") from None
+        except OSError as error:
+            where = error.filename or self._folder.path
+            raise UserError(f"{where}: {error.strerror}. {self._what_is_kept()}") from None
+        except tf.errors.ResourceExhaustedError as error:
+            cause = error.message.splitlines()[0]
+            raise UserError(f"out of memory or disk: {cause}. {self._what_is_kept()}") from None
+
+    def state(self) -> Arrays:
+        return self.loop.state() | self._metrics.state() | {"seconds": np.array(self._seconds())}
+
+    def _train(self, reports: Reports) -> None:
+        config, loop, metrics = self._config, self.loop, self._metrics
+        title = f"{config.algorithm} on {config.env}, seed {config.seed}"
+        self._monitor.start(self._folder.path, loop.episode, config.total_episodes)
+        drawn = time.perf_counter()
+        while loop.episode < config.total_episodes and not self._monitor.should_stop():
+            records = loop.round()
+            with loop.timing("logging"):
+                reports.append(metrics.add(records, self._seconds()))
+                row = dict(zip(metrics.columns, metrics.rows[-1], strict=True)) if metrics.rows else None
+                self._monitor.progress(loop.episode, row)
+                if time.perf_counter() - drawn > _CURVE_EVERY_SECONDS:
+                    reports.draw_curve(title)
+                    drawn = time.perf_counter()
+            if loop.episode % config.checkpoint_every < config.num_envs:
+                self._save()
+        self._save()
+        if loop.episode == config.total_episodes:
+            reports.append(metrics.remainder(self._seconds()))
+        reports.draw_curve(title)
+
+    def _save(self) -> None:
+        checkpoints, loop = self._folder.checkpoints, self.loop
+        if loop.episode > checkpoints.episode:
+            with loop.timing("saving"):
+                oldest = loop.episode - loop.replay.capacity
+                new = loop.replay.segments(max(checkpoints.episode, oldest))
+                checkpoints.save(loop.episode, self.state(), oldest, new)
+
+    def _restore(self, state: Arrays, segments: Iterator[tuple[Segment, Arrays]]) -> None:
+        for (start, _), arrays in segments:
+            self.loop.replay.refill(start, arrays)
+        self.loop.restore(state)
+        self._metrics.restore(state)
+        self._started = time.perf_counter() - float(state["seconds"])
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def _what_is_kept(self) -> str:
+        if episode := self._folder.checkpoints.episode:
+            return f"The checkpoint of episode {episode} in {self._folder.path} is kept."
+        return "No checkpoint had been saved yet."
