@@ -22,7 +22,8 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
         "prior_variance": 0.1,
         "noise_variance": 0.5,
         "refit_size": 512,
-        "encoder_size": 64,
+        "refit_every": 30,
+        "updates_per_episode": 1.0,
     },
 }
 
@@ -43,11 +44,11 @@ class Config(Settings):
     learning_rate: float = setting(5e-4, "Adam's step size, for both networks.", 1e-10, 10)
     tau: float = setting(0.005, "Share τ of the way that targets move per update.", 1e-6, 1)
     prior_variance: float = setting(0.001, "Variance σ² of the last layer's prior.", 1e-12, 1e12)
-    noise_variance: float = setting(0.01, "Variance σε² of the targets' noise.", 1e-12, 1e12)
+    noise_variance: float = setting(3e-4, "Variance σε² of the targets' noise.", 1e-12, 1e12)
     alpha: float = setting(0.01, "Entropy weight α, against standardised rewards.", 0, 1000)
     logit_penalty: float = setting(1e-3, "Weight of the actors' mean squared logit.", 0, 1000)
     hidden_size: int = setting(128, "Width of the hidden layers and the features.", 1, 2048)
-    encoder_size: int = setting(128, "Width of the Integrator's two encoders.", 1, 2048)
+    encoder_size: int = setting(64, "Width of the Integrator's two encoders.", 1, 2048)
 
     learned_weights: bool = setting(False, "Weigh Eq. 7's mean over the others by attention.")
     share_roles: bool = setting(False, "One actor, Integrator and posterior per role.")
@@ -56,9 +57,9 @@ class Config(Settings):
     head: str = setting("bayesian", "The critic's last layer.", choices=("bayesian", "point"))
 
     num_envs: int = setting(10, "Episodes played side by side in one round.", 1, 65_536)
-    updates_per_episode: float = setting(1.0, "Gradient steps per episode.", 1e-4, 10_000)
+    updates_per_episode: float = setting(2.0, "Gradient steps per episode.", 1e-4, 10_000)
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)
-    refit_every: int = setting(10, "Episodes between refits of the posterior.", 1, 10**6)
+    refit_every: int = setting(100, "Episodes between refits of the posterior.", 1, 10**6)
     refit_size: int = setting(2048, "Transitions B per refit.", 1, 2**20)
     warmup: int = setting(50, "Episodes played before learning starts.", 0, 10**8)
     buffer_size: int = setting(10**6, "Transitions that replay holds.", 1, 10**10)

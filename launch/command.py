@@ -26,7 +26,9 @@ def run(main: Callable[[Sequence[str]], int]) -> NoReturn:
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -1,6 +1,6 @@
 """Scores a saved run on fresh episodes.
 
-    python -m launch.evaluate --run_dir=DIR
+python -m launch.evaluate --run_dir=DIR
 """
 
 import json

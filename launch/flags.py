@@ -93,7 +93,9 @@ class CommandLine:
                 if name.startswith("no") and self._is_switch(name[2:]) and not equals:
                     yield name[2:], "false"
                     continue
-                raise UserError(catalog.unknown("flag", written, (f"--{n}" for n in self._settings)))
+                raise UserError(
+                    catalog.unknown("flag", written, (f"--{n}" for n in self._settings))
+                )
             if not equals and self._is_switch(name):
                 text = words.pop(0) if words and words[0].lower() in _BOOLEANS else "true"
             elif not equals and words and not words[0].startswith("--"):

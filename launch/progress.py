@@ -44,8 +44,14 @@ class Progress(Monitor):
         if sys.stdout.isatty():
             layout = "{percentage:3.0f}% |{bar}| {n:,}/{total:,}{postfix}, {remaining} left"
             self._bar = tqdm(
-                total=total, initial=episode, file=sys.stdout, bar_format=layout,
-                dynamic_ncols=True, mininterval=0.5, miniters=1, smoothing=0.1,
+                total=total,
+                initial=episode,
+                file=sys.stdout,
+                bar_format=layout,
+                dynamic_ncols=True,
+                mininterval=0.5,
+                miniters=1,
+                smoothing=0.1,
             )
 
     def progress(self, episode: int, row: dict[str, float] | None) -> None:

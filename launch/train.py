@@ -1,7 +1,7 @@
 """Trains a team of agents.
 
-    python -m launch.train --flagfile=rover.flags
-    python -m launch.train --run_dir=DIR --resume
+python -m launch.train --flagfile=rover.flags
+python -m launch.train --run_dir=DIR --resume
 """
 
 import contextlib

@@ -112,7 +112,11 @@ class BatchedEnv:
         return TimeStep(self.observe(state), reward, terminated, state.step >= self.episode_length)
 
     def _draw(self, seed: tf.Tensor, batch: int) -> World:
-        agents, scenery, choices = len(self.agents), self.scenario.scenery(), self.scenario.choices()
+        agents, scenery, choices = (
+            len(self.agents),
+            self.scenario.scenery(),
+            self.scenario.choices(),
+        )
         rows = [2 * agents, 2 * scenery.count, *(choice.count for choice in choices.values())]
         position, landmarks, *draws = tf.split(
             tf.random.stateless_uniform([sum(rows), batch], seed), rows

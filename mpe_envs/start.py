@@ -39,7 +39,10 @@ def _task(scenario: Scenario, start: Mapping[str, Any]) -> dict[str, np.ndarray]
             if len(set(indices)) < len(indices):
                 raise ValueError(f"start['{name}'] must hold each index once")
             task[inverse] = np.argsort(indices)
-            if inverse in start and (_numbers(start, inverse, indices.shape) != task[inverse]).any():
+            if (
+                inverse in start
+                and (_numbers(start, inverse, indices.shape) != task[inverse]).any()
+            ):
                 raise ValueError(f"start['{inverse}'] does not agree with start['{name}']")
     return task
 
@@ -88,7 +91,9 @@ def world_from(scenario: Scenario, start: Mapping[str, Any]) -> World:
     return World(
         position=column(_numbers(start, "agent_pos", shape), np.float32),
         velocity=column(velocity, np.float32),
-        landmarks=column(_numbers(start, "landmark_pos", (scenario.scenery().count, 2)), np.float32),
+        landmarks=column(
+            _numbers(start, "landmark_pos", (scenario.scenery().count, 2)), np.float32
+        ),
         symbol=column(_symbols(scenario, start), np.int32),
         task={name: column(v, np.int32) for name, v in _task(scenario, start).items()},
         step=np.zeros(1, np.int32),

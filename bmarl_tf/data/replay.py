@@ -45,7 +45,7 @@ class Replay:
         held = tf.minimum(self.added, self.capacity)
         flat = tf.random.stateless_uniform([size], seed, 0, held * self._steps, tf.int64)
         now = tf.cast(tf.stack([flat // self._steps, flat % self._steps], axis=1), tf.int32)
-        then = now + [0, 1]
+        then = now + tf.constant([0, 1])
 
         def take(store: tf.Variable, index: tf.Tensor) -> tf.Tensor:
             return tf.experimental.numpy.moveaxis(tf.gather_nd(store.value(), index), 0, -1)

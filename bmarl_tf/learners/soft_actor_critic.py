@@ -104,7 +104,9 @@ class SoftActorCritic:
         features = self.integrator(batch.observation, batch.action, batch.present)
         target = self._target(batch, action_seed)
         if self.config.tune_noise:
-            error = losses.critic_loss(self._values(features, posterior.target), batch.action, target)
+            error = losses.critic_loss(
+                self._values(features, posterior.target), batch.action, target
+            )
             posterior.tune_noise(losses.masked_mean(error, batch.present))
         return tf.linalg.matrix_transpose(features), target, batch.action, batch.present
 
@@ -127,7 +129,9 @@ class SoftActorCritic:
         """y [G, K'], from the target networks and w̄."""
         observation = batch.next_observation
         log_policy = categorical.log_policy(self.target_actor(observation), batch.next_legal)
-        action = categorical.sample(log_policy, tf.random.stateless_uniform(batch.action.shape, seed))
+        action = categorical.sample(
+            log_policy, tf.random.stateless_uniform(batch.action.shape, seed)
+        )
         features = self.target_integrator(observation, action, batch.next_present)
         values = self._values(features, self.head.target)
         discount, alpha = self._discount(batch), self.config.alpha

@@ -2,7 +2,6 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from bmarl_tf.config import Config
 from bmarl_tf.data.episodes import Team

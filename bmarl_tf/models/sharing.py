@@ -45,4 +45,6 @@ class Sharing:
 
     def pool(self, values: tf.Tensor) -> tf.Tensor:
         """For each agent, the sum over all agents of its network: [N, ...] -> [N, ...]."""
-        return tf.gather(tf.math.unsorted_segment_sum(values, self.owner, self.networks), self.owner)
+        return tf.gather(
+            tf.math.unsorted_segment_sum(values, self.owner, self.networks), self.owner
+        )

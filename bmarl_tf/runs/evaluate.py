@@ -58,7 +58,9 @@ def evaluate(
 
     return {
         **score(rewards.sum(1), steps.sum(1)),
-        "roles": {role: score(rewards[:, i], steps[:, i]) for i, role in enumerate(team.role_names)},
+        "roles": {
+            role: score(rewards[:, i], steps[:, i]) for i, role in enumerate(team.role_names)
+        },
         "episodes": episodes,
         "seed": seed,
         "greedy": greedy,

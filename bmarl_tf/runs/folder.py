@@ -120,7 +120,9 @@ class RunFolder:
 
     def write_config(self, config: Config) -> None:
         settings = dataclasses.asdict(config)
-        installed = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
+        installed = {
+            d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()
+        }
         versions = {"python": platform.python_version(), "bmarl-tf": __version__}
         versions |= {name: installed[name] for name in _PACKAGES if name in installed}
         record = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings}

@@ -57,7 +57,11 @@ class Trainer:
             records = loop.round()
             with loop.timing("logging"):
                 reports.append(metrics.add(records, self._seconds()))
-                row = dict(zip(metrics.columns, metrics.rows[-1], strict=True)) if metrics.rows else None
+                row = (
+                    dict(zip(metrics.columns, metrics.rows[-1], strict=True))
+                    if metrics.rows
+                    else None
+                )
                 self._monitor.progress(loop.episode, row)
                 if time.perf_counter() - drawn > _CURVE_EVERY_SECONDS:
                     reports.draw_curve(title)

@@ -31,12 +31,16 @@ class Program:
 
     def __init__(self, scenario: Scenario, batch_size: int) -> None:
         self.env = env = BatchedEnv(scenario, batch_size)
-        self._layout = tf.function(lambda: env.reset(0)[0]).get_concrete_function().structured_outputs
+        self._layout = (
+            tf.function(lambda: env.reset(0)[0]).get_concrete_function().structured_outputs
+        )
         self._rows = [part.shape[:-1].num_elements() for part in tf.nest.flatten(self._layout)]
         worlds = tf.TensorSpec([sum(self._rows), batch_size])
         actions = tf.TensorSpec([batch_size, len(env.agents)], tf.int32)
         # seed -> worlds
-        self.reset = _compile(lambda seed: self._pack(env.reset(seed)[0]), tf.TensorSpec([2], tf.int32))
+        self.reset = _compile(
+            lambda seed: self._pack(env.reset(seed)[0]), tf.TensorSpec([2], tf.int32)
+        )
         # worlds -> observation [batch, agents, size]
         self.observe = _compile(lambda packed: env.observe(self._unpack(packed)), worlds)
         # worlds, actions -> worlds, observation, reward [batch, agents]
@@ -49,7 +53,9 @@ class Program:
 
     def unpack(self, packed: np.ndarray) -> World:
         """The reverse of `pack`."""
-        parts = zip(np.split(packed, np.cumsum(self._rows)[:-1]), tf.nest.flatten(self._layout), strict=True)
+        parts = zip(
+            np.split(packed, np.cumsum(self._rows)[:-1]), tf.nest.flatten(self._layout), strict=True
+        )
         arrays = [rows.reshape(like.shape).astype(like.dtype.name) for rows, like in parts]
         return tf.nest.pack_sequence_as(self._layout, arrays)
 

@@ -45,7 +45,13 @@ class TeamEnv(gymnasium.Env):
         (observation,), (rewards,) = worlds.step(worlds.checked(action, (len(self.agents),)))
         if self.render_mode == "human":
             self.render()
-        return observation, float(rewards.mean()), False, bool(worlds.ended[0]), {"rewards": rewards}
+        return (
+            observation,
+            float(rewards.mean()),
+            False,
+            bool(worlds.ended[0]),
+            {"rewards": rewards},
+        )
 
     def render(self) -> Any:
         return self._worlds.render()

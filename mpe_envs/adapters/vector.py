@@ -55,7 +55,9 @@ class TeamVectorEnv(VectorEnv):
             worlds.require_running()
         # Only in next-step mode can a world be over here. This step is then its reset.
         over = worlds.ended
-        observation, rewards = worlds.step(worlds.checked(actions, (self.num_envs, len(self.agents))))
+        observation, rewards = worlds.step(
+            worlds.checked(actions, (self.num_envs, len(self.agents)))
+        )
         if over.any():
             observation = worlds.reset(self.np_random, mask=over)
             rewards = np.where(over[:, None], 0, rewards)

@@ -51,5 +51,6 @@ class PredatorPrey(Scenario):
         shaping = 0.0 if self.physics == "mpe2" else 0.1
         return [
             tf.reduce_sum(caught, [0, 1]) - shaping * tf.reduce_sum(tf.reduce_min(distance, 1), 0),
-            tf.reduce_sum(shaping * distance - caught, 0) - tf.reduce_sum(boundary_penalty(prey), 1),
+            tf.reduce_sum(shaping * distance - caught, 0)
+            - tf.reduce_sum(boundary_penalty(prey), 1),
         ]

@@ -1,0 +1,1 @@
+"""Speed, memory and score measurements. Run each as `python -m benchmarks.NAME`."""
