@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install train test lint wheel
+.PHONY: install train test lint wheel peers
 
 install: .venv/installed
 
@@ -20,6 +20,11 @@ lint: install
 
 test: lint
 	$(BIN)/python -m pytest -q
+
+# The libraries that benchmarks/ compares with, kept apart as they bring PyTorch and JAX.
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/requirements.txt
 
 wheel: install
 	$(BIN)/python -m build --wheel

@@ -23,7 +23,6 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
         "noise_variance": 0.5,
         "refit_size": 512,
         "refit_every": 30,
-        "updates_per_episode": 1.0,
     },
 }
 
@@ -57,7 +56,7 @@ class Config(Settings):
     head: str = setting("bayesian", "The critic's last layer.", choices=("bayesian", "point"))
 
     num_envs: int = setting(10, "Episodes played side by side in one round.", 1, 65_536)
-    updates_per_episode: float = setting(2.0, "Gradient steps per episode.", 1e-4, 10_000)
+    updates_per_episode: float = setting(1.0, "Gradient steps per episode.", 1e-4, 10_000)
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)
     refit_every: int = setting(100, "Episodes between refits of the posterior.", 1, 10**6)
     refit_size: int = setting(2048, "Transitions B per refit.", 1, 2**20)

@@ -36,7 +36,7 @@ class Physics:
         self._push = np.array([sign * a.push for a in agents], np.float32)[:, None, None]
         self._max_speed = np.array([a.max_speed or np.inf for a in agents], np.float32)[:, None]
 
-        bodies = [*agents, *[landmarks] * landmarks.count]
+        bodies: list[Role | Landmarks] = [*agents, *[landmarks] * landmarks.count]
         # A body that is not solid gets a radius that nothing can come within.
         radius = np.array([body.radius if body.solid else -1e6 for body in bodies], np.float32)
         movers = np.array([not a.symbols for a in agents])

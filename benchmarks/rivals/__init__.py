@@ -1,0 +1,1 @@
+"""The other libraries, as the benchmarks drive them. These run in `.venv-peers`."""

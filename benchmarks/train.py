@@ -1,0 +1,122 @@
+"""Training speed and memory, measured inside real runs that log and save as usual.
+
+python -m benchmarks.train [speed] [memory] [pairs]
+"""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+from benchmarks import machine
+from bmarl_tf import Config, runtime
+from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.runs.monitor import Monitor
+from launch.train import COMMAND_LINE
+
+PHASES = ("rollout", "refit", "update", "logging", "saving")
+SETTLED = 200  # episodes, by which everything has compiled
+
+
+def measure(flags: list[str], threads: int) -> dict[str, Any]:
+    """Trains, and returns figures for the episodes after `SETTLED`."""
+    runtime.silence()
+    runtime.prepare(threads)
+    from benchmarks import operations
+    from bmarl_tf.runs.trainer import Trainer
+
+    config, meter = Config(**COMMAND_LINE.parse(flags)), operations.rate_meter()
+    rates: list[float] = []
+    resident: list[float] = []
+
+    class Watch(Monitor):
+        def should_stop(self) -> bool:
+            loop = trainer.loop
+            if loop.episode == SETTLED:
+                loop.seconds.clear()
+                self.started = time.perf_counter()
+            # Spread over the run, as a shared machine's speed drifts.
+            if loop.episode >= SETTLED and loop.episode % (config.episodes // 100 * 10) == 0:
+                with loop.timing("meter"):
+                    rates.append(meter())
+                    resident.append(psutil.Process().memory_info().rss / 2**30)
+            return False
+
+    with tempfile.TemporaryDirectory() as path, RunFolder.create(config, path) as folder:
+        trainer = Trainer(folder, config, watch := Watch())
+        trainer.run()
+        seconds = time.perf_counter() - watch.started - trainer.loop.seconds["meter"]
+    episodes, spent = config.total_episodes - SETTLED, trainer.loop.seconds
+    update = spent["update"] / (episodes * config.updates_per_episode)
+    return {
+        "episodes_per_second": episodes / seconds,
+        "shares": {phase: spent[phase] / seconds for phase in PHASES},
+        "update_ms": 1000 * update,
+        "core_gflops": statistics.median(rates) / 1e9,
+        "update_gflops": operations.per_update(config, trainer.loop.team) / update / 1e9,
+        "peak_gib": machine.peak_gib(),
+        "resident_gib": resident,
+    }
+
+
+def _measured(flags: str, cores: int = 1) -> dict[str, Any]:
+    return machine.isolated("benchmarks.train:measure", flags.split(), cores, cores=cores)
+
+
+def speed(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for flags, least in [
+            ("--flagfile=rover.flags", None),
+            ("--flagfile=rover.flags --updates_per_episode=1", 0.3),
+            ("--flagfile=rover_fast.flags", 0.5),
+        ]:
+            name = flags.removeprefix("--flagfile=")
+            one = _measured(f"{flags} --episodes=2200")
+            share = one["update_gflops"] / one["core_gflops"]
+            targets.under(f"{name}: saving's share", one["shares"]["saving"], 0.05)
+            if least:
+                targets.at_least(f"{name}: share of the core's rate", share, least)
+            yield row(name, 1, one, f"{share:.0%} of {one['core_gflops']:.0f}")
+        targets.under(f"{name}: all but updates", 1 - one["shares"]["update"], 0.25)
+        two = _measured(f"{flags} --episodes=2200", cores=2)
+        gain = two["episodes_per_second"] / one["episodes_per_second"]
+        targets.at_least(f"{name}: two cores over one", gain, 1.4)
+        yield row(name, 2, two, "")
+
+    def row(name: str, cores: int, run: dict[str, Any], share: str) -> list[str]:
+        shares = [f"{run['shares'][phase]:.1%}" for phase in PHASES]
+        pace = [f"{run['episodes_per_second']:.0f}", *shares, f"{run['update_ms']:.2f}"]
+        return [f"`{name}`", str(cores), *pace, share, f"{run['peak_gib']:.2f}"]
+
+    header = ["run", "cores", "episodes/s", *PHASES, "ms/update", "of core's GFLOPS", "peak GiB"]
+    machine.table(header, rows())
+
+
+def memory(targets: machine.Targets) -> None:
+    # Replay fills at 40,000 episodes. Fewer updates get there sooner, with the same buffers.
+    run = _measured("--flagfile=rover.flags --episodes=100000 --updates_per_episode=0.1")
+    resident = run["resident_gib"]
+    machine.table(
+        ["episodes", *(f"{10 * (tenth + 1)}k" for tenth in range(len(resident)))],
+        [["resident GiB", *(f"{size:.2f}" for size in resident)]],
+    )
+    targets.under("rover.flags: peak GiB with replay full", run["peak_gib"], 3)
+    targets.under("rover.flags: memory at the end over when full", resident[-1] / resident[3], 1.05)
+
+
+def pairs(_: machine.Targets) -> None:
+    def rows() -> Iterator[list[Any]]:
+        for count in (4, 8, 16, 32):
+            run = _measured(
+                f'--flagfile=rover_fast.flags --episodes=400 --env_kwargs={{"pairs":{count}}}'
+            )
+            yield [count, f"{run['update_ms']:.1f}", f"{run['peak_gib']:.2f}"]
+
+    machine.table(["pairs", "ms/update", "peak GiB"], rows())
+
+
+if __name__ == "__main__":
+    machine.main(__doc__, speed, memory, pairs)

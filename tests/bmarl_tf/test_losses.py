@@ -1,0 +1,56 @@
+"""Each equation on numbers worked out by hand: one agent, two actions, one transition."""
+
+import math
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from bmarl_tf.learners import losses
+from bmarl_tf.learners.soft_actor_critic import soft_update
+
+
+def column(*values):
+    return tf.constant(values, tf.float32)[None, :, None]
+
+
+def test_values_are_features_times_each_actions_weights():
+    values = losses.action_values(column(1, 2), tf.constant([[[3.0, 4.0], [-1.0, 0.5]]]))
+    np.testing.assert_allclose(values, column(11, 0))
+
+
+@pytest.mark.parametrize("discount", [0.9, 0.0])
+def test_soft_target(discount):
+    entropy = 0.25 * math.log(4) + 0.75 * math.log(4 / 3)
+    log_policy = tf.math.log(column(0.25, 0.75))
+    target = losses.soft_target(2.0, discount, column(4, 8), log_policy, alpha=0.5)
+    np.testing.assert_allclose(target, 2 + discount * (7 + 0.5 * entropy), rtol=1e-6)
+
+
+def test_critic_loss_counts_the_taken_action_alone():
+    assert losses.critic_loss(column(4, 8), tf.constant([[1]]), 5.0) == 9
+
+
+def test_actor_gradient_is_the_policy_gradient_and_spares_the_critic():
+    logits, values = tf.math.log(column(0.25, 0.75)), column(4, 8)
+    with tf.GradientTape() as tape:
+        tape.watch([logits, values])
+        loss = losses.actor_loss(tf.nn.log_softmax(logits, axis=1), values, alpha=0.5)
+    to_logits, to_values = tape.gradient(loss, [logits, values])
+    slope = 0.25 * 0.75 * ((0.5 * math.log(0.25) - 4) - (0.5 * math.log(0.75) - 8))
+    np.testing.assert_allclose(to_logits, column(slope, -slope), rtol=1e-5)
+    assert to_values is None
+
+
+def test_masked_mean():
+    counted = tf.constant([[True, False, True], [False] * 3])
+    np.testing.assert_allclose(
+        losses.masked_mean(tf.constant([[1.0, 9, 2]] * 2), counted), [1.5, 0]
+    )
+
+
+def test_a_target_moves_a_share_tau_towards_the_live_weight():
+    target = keras.Variable(1.0)
+    soft_update([target], [keras.Variable(11.0)], tau=0.1)
+    assert float(target) == pytest.approx(2.0)

@@ -1,0 +1,99 @@
+"""Eq. 16 against NumPy, by a route that never forms FᵀF."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from bmarl_tf import Config
+from bmarl_tf.data.episodes import Team
+from bmarl_tf.models.posterior import Posterior
+
+WIDTH, ROWS = 6, 90
+TEAM = Team(("a_0", "b_0"), ("a", "b"), (1, 1), (3, 3), 1)
+
+
+def by_svd(features, targets, prior, noise):
+    """Ridge regression as least squares on rows padded with the prior."""
+    design = np.vstack([features.astype(float) / noise**0.5, np.eye(WIDTH) / prior**0.5])
+    inverse = np.linalg.pinv(design)
+    return inverse[:, : len(targets)] @ targets / noise**0.5, inverse @ inverse.T
+
+
+def rows(seed=0, condition=1.0):
+    rng = np.random.default_rng(seed)
+    turn = np.linalg.qr(rng.normal(size=(WIDTH, WIDTH)))[0]
+    features = rng.normal(size=(2, ROWS, WIDTH)) * np.geomspace(1, 1 / condition, WIDTH) @ turn
+    targets = rng.normal(size=(2, ROWS)).astype(np.float32)
+    action = rng.integers(2, size=(2, ROWS), dtype=np.int32)  # The third is never taken.
+    return features.astype(np.float32), targets, action, rng.random((2, ROWS)) < 0.8
+
+
+def fitted(*batches, **settings):
+    posterior = Posterior(Config(hidden_size=WIDTH, **settings), TEAM)
+    refit = tf.function(posterior.refit)
+    for batch in batches:
+        refit(*batch)
+    return posterior
+
+
+def assert_close(seen, expected):
+    np.testing.assert_allclose(seen, expected, rtol=0, atol=1e-5 * np.abs(expected).max() + 1e-12)
+
+
+@pytest.mark.parametrize(("condition", "prior", "noise"), [(1, 0.001, 0.01), (1e5, 1e6, 1e-4)])
+def test_mean_and_covariance(condition, prior, noise):
+    features, targets, action, present = batch = rows(condition=condition)
+    normal = fitted(batch, prior_variance=prior, noise_variance=noise).distribution()
+    for agent, taken in np.ndindex(2, 3):
+        own = present[agent] & (action[agent] == taken)
+        mean, covariance = by_svd(features[agent, own], targets[agent, own], prior, noise)
+        assert_close(normal.mean()[agent, taken], mean)
+        assert_close(normal.covariance()[agent, taken], covariance)
+        assert condition == 1 or taken == 2 or np.linalg.cond(covariance) > 1e9
+    assert not normal.mean().numpy()[:, 2].any()
+    assert_close(normal.covariance()[0, 2], prior * np.eye(WIDTH))
+
+
+def test_draws_have_that_mean_and_covariance():
+    features, targets, action, present = batch = rows(condition=10)
+    posterior = fitted(batch, prior_variance=2.0, noise_variance=0.5)
+
+    @tf.function(jit_compile=True)
+    def draws():
+        def one(index):
+            posterior.draw(tf.stack([0, index]))
+            return posterior.live[1, 0]
+
+        return tf.map_fn(one, tf.range(20_000), fn_output_signature=tf.float32)
+
+    own = present[1] & (action[1] == 0)
+    mean, covariance = by_svd(features[1, own], targets[1, own], 2.0, 0.5)
+    white = np.linalg.solve(np.linalg.cholesky(covariance), (draws().numpy() - mean).T)
+    np.testing.assert_allclose(white.mean(1), 0, atol=0.03)
+    np.testing.assert_allclose(np.cov(white), np.eye(WIDTH), atol=0.04)
+
+
+@pytest.mark.parametrize("forgetting", [0.0, 0.64])
+def test_forgetting_weighs_earlier_rows_down(forgetting):
+    batches = rows(1), rows(2)
+    posterior = fitted(*batches, prior_variance=1.0, noise_variance=0.5, forgetting=forgetting)
+    kept = [
+        [weight * values[0, present[0] & (action[0] == 1)] for values in (features, targets)]
+        for weight, (features, targets, action, present) in zip(
+            [forgetting**0.5, 1], batches, strict=True
+        )
+    ]
+    mean, _ = by_svd(*map(np.concatenate, zip(*kept, strict=True)), 1.0, 0.5)
+    assert_close(posterior.target[0, 1], mean)
+
+
+def test_tuned_noise_moves_a_tenth_of_the_way():
+    posterior = fitted(noise_variance=1.0)
+    posterior.tune_noise(tf.constant([3.0, 0.0]))
+    np.testing.assert_allclose(posterior.noise_variance[:, 0], [1.2, 0.9])
+
+
+def test_a_failed_solve_is_reported():
+    features, *rest = rows()
+    features[0, :, 0] = np.inf
+    assert np.isnan(fitted((features, *rest)).draw(tf.constant([0, 0])))
