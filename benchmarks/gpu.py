@@ -30,7 +30,8 @@ def _save(name: str, function: Callable, arguments: tuple) -> None:
     arrays = {f"in_{i}": np.array(x) for i, x in enumerate([*arguments, *captured])}
     program = compiled.experimental_get_compiler_ir(*arguments)(stage="stablehlo_serialized")
     arrays |= {f"out_{i}": x.numpy() for i, x in enumerate(tf.nest.flatten(compiled(*arguments)))}
-    np.savez_compressed(FOLDER / f"{name}.npz", program=np.frombuffer(program, np.uint8), **arrays)
+    arrays["program"] = np.frombuffer(program, np.uint8)
+    np.savez_compressed(FOLDER / f"{name}.npz", allow_pickle=False, **arrays)
 
 
 def export(_: machine.Targets) -> None:

@@ -1,6 +1,8 @@
 """Shows training in the terminal, and stops it cleanly on a signal."""
 
+import collections
 import signal
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -10,6 +12,8 @@ from tqdm import tqdm
 from bmarl_tf.runs.monitor import Monitor
 
 _LINE_EVERY_SECONDS = 10
+_ROUNDS_NEEDED = 15
+_ROUNDS_REMEMBERED = 200
 
 
 def _rewards(row: dict[str, float] | None) -> str:
@@ -23,6 +27,23 @@ def _rewards(row: dict[str, float] | None) -> str:
     return "reward " + " ".join(f"{role} {reward}" for role, reward in roles.items())
 
 
+class Pace:
+    """Estimates the time left from the latest rounds."""
+
+    def __init__(self) -> None:
+        self._rounds: collections.deque[float] = collections.deque(maxlen=_ROUNDS_REMEMBERED)
+        self._last: tuple[float, int] | None = None
+
+    def seconds_per_episode(self, now: float, episode: int) -> float | None:
+        """Takes in a finished round. None until there are enough of them."""
+        if self._last:
+            self._rounds.append((now - self._last[0]) / (episode - self._last[1]))
+        self._last = (now, episode)
+        # The slowest is left out: the first round that learns is mostly compiling.
+        usual = sorted(self._rounds)[:-1]
+        return statistics.fmean(usual) if len(usual) >= _ROUNDS_NEEDED else None
+
+
 class Progress(Monitor):
     """A bar on a terminal, and plain lines elsewhere."""
 
@@ -30,7 +51,8 @@ class Progress(Monitor):
         self.signal = 0
         self._bar: tqdm | None = None
         self._total = 0
-        self._last_line: tuple[float, int] | None = None  # its time and episode
+        self._pace = Pace()
+        self._printed = time.monotonic()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
 
@@ -42,31 +64,27 @@ class Progress(Monitor):
         verb = f"Resuming from episode {episode:,}" if episode else "Training"
         print(f"{verb} to episode {total:,} in {run_dir} (compiling first)", flush=True)
         if sys.stdout.isatty():
-            layout = "{percentage:3.0f}% |{bar}| {n:,}/{total:,}{postfix}, {remaining} left"
             self._bar = tqdm(
                 total=total,
                 initial=episode,
                 file=sys.stdout,
-                bar_format=layout,
+                bar_format="{percentage:3.0f}% |{bar}| {n:,}/{total:,}{postfix}",
                 dynamic_ncols=True,
                 mininterval=0.5,
                 miniters=1,
-                smoothing=0.1,
             )
 
     def progress(self, episode: int, row: dict[str, float] | None) -> None:
-        if self._bar is not None:
-            self._bar.set_postfix_str(_rewards(row), refresh=False)
-            self._bar.update(episode - self._bar.n)
-            return
         now = time.monotonic()
-        self._last_line = since, then = self._last_line or (now, episode)
-        if episode > then and (now - since >= _LINE_EVERY_SECONDS or episode == self._total):
-            # From the last stretch alone, as compiling makes the first rounds unlike the rest.
-            left = tqdm.format_interval((self._total - episode) * (now - since) / (episode - then))
-            parts = [f"episode {episode:,}/{self._total:,}", _rewards(row), f"{left} left"]
-            print(", ".join(filter(None, parts)), flush=True)
-            self._last_line = (now, episode)
+        pace = self._pace.seconds_per_episode(now, episode)
+        left = f"{tqdm.format_interval((self._total - episode) * pace)} left" if pace else ""
+        news = list(filter(None, [_rewards(row), left]))
+        if self._bar is not None:
+            self._bar.set_postfix_str(", ".join(news), refresh=False)
+            self._bar.update(episode - self._bar.n)
+        elif episode == self._total or (row and now - self._printed >= _LINE_EVERY_SECONDS):
+            print(", ".join([f"episode {episode:,}/{self._total:,}", *news]), flush=True)
+            self._printed = now
 
     def should_stop(self) -> bool:
         return self.signal != 0

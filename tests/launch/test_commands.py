@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import shutil
 import signal
 import subprocess
@@ -18,9 +19,11 @@ from bmarl_tf.runs.folder import RunFolder
 from launch import evaluate, train
 
 # Replay wraps round, and neither rows nor refits line up with checkpoints.
-SMALL = """--flagfile=communication_fast.flags --hidden_size=16 --encoder_size=8 --batch_size=16
---refit_size=64 --refit_every=30 --buffer_size=3000 --log_every=35 --checkpoint_every=100
---episodes=400 --threads=1""".split()
+SMALL = shlex.split(
+    "--flagfile=communication_fast.flags --hidden_size=16 --encoder_size=8 --batch_size=16 "
+    "--refit_size=64 --refit_every=30 --buffer_size=3000 --log_every=35 --checkpoint_every=100 "
+    "--episodes=400 --threads=1"
+)
 
 # Runs the command, and signals itself as the checkpoint of an episode is put in place.
 SIGNALLED = """

@@ -25,9 +25,12 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeff--seed=3\r\n--run_dir='my runs/a'\r\n\r\n--env=predator_prey\r\n--env_kwargs={\"prey\": 2}",
-        '# it\'s mine\n--seed 3  # lucky\n --run_dir "my runs/a" --env predator_prey\n--env_kwargs \'{"prey":2}\'',
-        '// note\n--SEED = 3e0\n--run-dir="my runs/a"\n-env=Predator_Prey\n--env_kwargs="{\\"prey\\": 2}"',
+        "\ufeff--seed=3\r\n--run_dir='my runs/a'\r\n\r\n--env=predator_prey\r\n"
+        '--env_kwargs={"prey": 2}',
+        '# it\'s mine\n--seed 3  # lucky\n --run_dir "my runs/a" --env predator_prey\n'
+        "--env_kwargs '{\"prey\":2}'",
+        '// note\n--SEED = 3e0\n--run-dir="my runs/a"\n-env=Predator_Prey\n'
+        '--env_kwargs="{\\"prey\\": 2}"',
     ],
 )
 def test_untidy_files_read_as_clean_ones(tmp_path, text):
