@@ -45,20 +45,23 @@ def export(_: machine.Targets) -> None:
     from benchmarks.envs import episodes_of
     from bmarl_tf.runs.loop import Loop
 
+    def one_update(algorithm: str) -> tuple[Callable, tuple]:
+        loop = Loop(Config(algorithm=algorithm, buffer_size=2500))
+        while loop.episode < 100:
+            loop.round()
+
+        def update(seed: tf.Tensor) -> Any:
+            losses = loop.learner.update(loop.replay, tf.constant(1), seed)
+            return losses, [tf.identity(v) for v in loop.learner.variables().values()]
+
+        return update, (tf.constant([0, 1]),)
+
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tf.device("/CPU:0"):
         for name in mpe_envs.scenario_names():
             _save(f"rollout_{name}", *episodes_of(mpe_envs.make(name, 1024)))
         for algorithm in ("bmarl", "bmarl_plus"):
-            loop = Loop(Config(algorithm=algorithm, buffer_size=2500))
-            while loop.episode < 100:
-                loop.round()
-
-            def update(seed: tf.Tensor, loop: Loop = loop) -> Any:
-                losses = loop.learner.update(loop.replay, tf.constant(1), seed)
-                return losses, [tf.identity(v) for v in loop.learner.variables().values()]
-
-            _save(f"update_{algorithm}", update, (tf.constant([0, 1]),))
+            _save(f"update_{algorithm}", *one_update(algorithm))
 
 
 def through_jax(name: str) -> tuple[str, float, float, float]:

@@ -53,6 +53,7 @@ class Config(Settings):
     share_roles: bool = setting(False, "One actor, Integrator and posterior per role.")
     forgetting: float = setting(0.0, "Share of earlier evidence that a refit keeps.", 0, 0.9999)
     tune_noise: bool = setting(False, "Let σε² follow the mean squared residual.")
+    usage_bonus: float = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
     head: str = setting("bayesian", "The critic's last layer.", choices=("bayesian", "point"))
 
     num_envs: int = setting(10, "Episodes played side by side in one round.", 1, 65_536)

@@ -23,7 +23,10 @@ def contact_force(position: tf.Tensor, bodies: tf.Tensor, reach: np.ndarray) -> 
     depth = CONTACT_MARGIN * tf.nn.softplus((reach[..., None] - distance) / CONTACT_MARGIN)
     # Bodies at one point, as an agent is with itself, have no line to push along.
     strength = CONTACT_STIFFNESS * depth / tf.maximum(distance, 1e-12)
-    return -tf.reduce_sum(strength[:, :, None] * towards, axis=1)
+    pushes = strength[:, :, None] * towards
+    # On a CPU, XLA's reduction over a few rows takes longer than all the rest of a step.
+    few = pushes.shape[1] <= 16
+    return -(tf.add_n(tf.unstack(pushes, axis=1)) if few else tf.reduce_sum(pushes, axis=1))
 
 
 class Physics:

@@ -38,7 +38,17 @@ def actor_loss(log_policy: tf.Tensor, values: tf.Tensor, alpha: float) -> tf.Ten
     return categorical.expectation(log_policy, alpha * log_policy - advantage)
 
 
+def usage_entropy(log_policy: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+    """The entropy of how often each action is used, over the transitions that count.
+
+    It is highest when every action has a use somewhere, however sure each choice is.
+    log_policy [N, actions, K], counted [N, K] -> [N].
+    """
+    usage = masked_mean(tf.exp(log_policy), counted[:, None])
+    return -tf.reduce_sum(usage * tf.math.log(usage + 1e-8), axis=1)
+
+
 def masked_mean(values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
-    """Each agent's mean over the transitions that count. Both [N, K] -> [N]."""
+    """Each agent's mean over the transitions that count. Both [N, ..., K] -> [N, ...]."""
     weight = tf.cast(counted, values.dtype)
-    return tf.reduce_sum(values * weight, 1) / tf.maximum(tf.reduce_sum(weight, 1), 1.0)
+    return tf.reduce_sum(values * weight, -1) / tf.maximum(tf.reduce_sum(weight, -1), 1.0)

@@ -148,6 +148,8 @@ class SoftActorCritic:
             penalty = config.logit_penalty * tf.reduce_mean(tf.square(logits), axis=1)
             regret = losses.actor_loss(log_policy, values, config.alpha) + penalty
             critic, actor = (losses.masked_mean(x, batch.present) for x in (error, regret))
+            if config.usage_bonus:
+                actor -= config.usage_bonus * losses.usage_entropy(log_policy, batch.present)
             loss = tf.reduce_sum(critic + actor)
         live = list(self._live.values())
         self.optimizer.apply(tape.gradient(loss, live), live)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from mpe_envs.env import BatchedEnv
 from mpe_envs.scenario import Scenario
@@ -20,10 +21,13 @@ def _compile(function: Callable, *inputs: tf.TensorSpec) -> Callable:
     traced = tf.function(function, jit_compile=True, autograph=False).get_concrete_function(*inputs)
     with tf.Graph().as_default() as graph, tf.device("/CPU:0"):
         feeds = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in inputs]
-        result = traced(*feeds)
+        results = tf.nest.flatten(traced(*feeds))
     # No GPU, whose memory belongs to the user's trainer, and no hand-over between threads.
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
-    return tf.compat.v1.Session(graph=graph, config=config).make_callable(result, feeds)
+    options = CallableOptions(feed=[x.name for x in feeds], fetch=[x.name for x in results])
+    # The public `make_callable` spends three times the call's own cost in Python.
+    call = tf.compat.v1.Session(graph=graph, config=config)._make_callable_from_options(options)
+    return call if len(results) > 1 else lambda *arrays: call(*arrays)[0]
 
 
 class Program:
