@@ -25,15 +25,15 @@ def describe() -> str:
     return f"{name}, {clock} MHz, {vectors}, {len(os.sched_getaffinity(0))} cores"
 
 
-def isolated(function: str, *arguments: Any, cores: int = 1, peer: bool = False) -> Any:
-    """The result of `module:function`, through JSON, from a process pinned to `cores`."""
+def isolated(function: str, *arguments: Any, cores: int | None = 1, peer: bool = False) -> Any:
+    """The result of `module:function`, through JSON, from a process pinned to `cores`, if any."""
     if peer and not PEERS_PYTHON.exists():
         sys.exit("error: the other libraries are not installed; run `make peers` first")
-    pinned = sorted(os.sched_getaffinity(0))[-cores:]
+    pinned = sorted(os.sched_getaffinity(0))[-cores if cores else 0 :]
     result = subprocess.run(
         [PEERS_PYTHON if peer else sys.executable, "-m", __name__, function, json.dumps(arguments)],
         cwd=ROOT,
-        env=os.environ | {"OMP_NUM_THREADS": str(cores)},
+        env=os.environ | {"OMP_NUM_THREADS": str(cores or 1)},
         preexec_fn=lambda: os.sched_setaffinity(0, pinned),
         capture_output=True,
         text=True,

@@ -1,0 +1,195 @@
+"""The scores in docs/results.md: seeds 0 to 4 of each run, one run per core.
+
+python -m benchmarks.scores [paper] [fast] [opponents] [ingredients] [pairs] [scenarios]
+
+Finished runs are remembered in build/scores, so a stopped command goes on where it was.
+Delete that folder after changing the code.
+"""
+
+import concurrent.futures
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import bmarl_tf
+from benchmarks import machine
+from bmarl_tf import runtime
+from bmarl_tf.runs.files import write_text
+from launch.train import COMMAND_LINE
+
+FOLDER = machine.ROOT / "build" / "scores"
+SEEDS = range(5)
+ROW = 100  # episodes per row of metrics.csv
+PAPER_SCORE = 4.61
+HEADER = [*(f"seed {seed}" for seed in SEEDS), "mean"]
+ROVER, COMMUNICATION = "--flagfile=rover_fast.flags", "--flagfile=communication_fast.flags"
+LONG_ROVER = f"{ROVER} --episodes=10000"
+LEFT_OUT = {
+    "learned weights": "--learned_weights=false",
+    "one network per role": "--share_roles=false",
+    "forgetting": "--forgetting=0",
+    "self-tuned noise": "--tune_noise=false",
+    "usage bonus": "--usage_bonus=0",
+    "faster settings": "--gamma=0.99 --learning_rate=5e-4 --tau=0.005",
+    "the posterior": "--head=point",
+}
+
+Record = dict[str, Any]
+
+
+def train_and_score(flags: list[str]) -> Record:
+    """The online reward of each row, and scores on fresh episodes with each role at random."""
+    runtime.silence()
+    with tempfile.TemporaryDirectory() as run_dir:
+        run = bmarl_tf.train(bmarl_tf.Config(**COMMAND_LINE.parse(flags)), run_dir)
+    from bmarl_tf.runs.evaluate import evaluate
+
+    roles = ["", *run.team.role_names] if run.config.env == "predator_prey" else []
+    return {
+        "online": run.metrics["reward_per_step"].tolist(),
+        "random": {role: evaluate(run, random_role=role)["roles"] for role in roles},
+    }
+
+
+def _record(flags: list[str]) -> Record:
+    config = bmarl_tf.Config(**COMMAND_LINE.parse(flags))
+    path = FOLDER / f"{hashlib.sha256(repr(config).encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        record = machine.isolated("benchmarks.scores:train_and_score", flags, cores=None)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        write_text(path, json.dumps(record))
+    return json.loads(path.read_text())
+
+
+def _records(flags: str) -> list[Record]:
+    runs = [[*flags.split(), f"--seed={seed}", "--threads=1"] for seed in SEEDS]
+    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(_record, runs))
+
+
+def _scores(flags: str, episode: int | None = None) -> np.ndarray:
+    """Each seed's online reward over the 1,000 episodes up to `episode`, or up to the end."""
+    end = episode and episode // ROW
+    return np.array([np.mean(r["online"][:end][-1000 // ROW :]) for r in _records(flags)])
+
+
+def _episodes_to_paper_score(flags: str) -> np.ndarray:
+    """For each seed, the episode at which the mean over 500 first reaches the paper's score."""
+    rows = 500 // ROW
+    means = [np.convolve(r["online"], np.ones(rows) / rows, "valid") for r in _records(flags)]
+    reached = [np.flatnonzero(mean >= PAPER_SCORE) for mean in means]
+    return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
+
+
+def _row(name: str, scores: np.ndarray) -> list[str]:
+    return [name, *(f"{score:.3f}" for score in [*scores, scores.mean()])]
+
+
+def paper(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for preset, least in [("communication.flags", -0.28), ("rover.flags", PAPER_SCORE)]:
+            scores = _scores(f"--flagfile={preset}")
+            targets.at_least(f"{preset}: mean score", scores.mean(), least)
+            yield _row(f"`{preset}`", scores)
+
+    machine.table(["last 1,000 episodes", *HEADER], rows())
+
+
+def fast(targets: machine.Targets) -> None:
+    rover, communication = _scores(LONG_ROVER), _scores(COMMUNICATION)
+    episodes = _episodes_to_paper_score(LONG_ROVER)
+    machine.table(
+        ["last 1,000 episodes", *HEADER],
+        [
+            _row("`rover_fast.flags`", _scores(LONG_ROVER, 3000)),
+            _row("the same, to 10,000 episodes", rover),
+            [
+                f"episodes to reach {PAPER_SCORE}",
+                *(f"{e:,.0f}" for e in [*episodes, episodes.mean()]),
+            ],
+            _row("`communication_fast.flags`", communication),
+        ],
+    )
+    targets.under("Rover Tower: episodes to the score, median", np.median(episodes), 3001)
+    targets.under("Rover Tower: episodes to the score, worst", episodes.max(), 5001)
+    targets.at_least("Rover Tower at 10,000: mean", rover.mean(), 5.0)
+    targets.at_least("Rover Tower at 10,000: worst", rover.min(), 4.9)
+    targets.at_least("Cooperative Communication: mean", communication.mean(), -0.27)
+    targets.at_least("Cooperative Communication: worst", communication.min(), -0.3)
+
+
+def opponents(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for preset in ("predator_prey.flags", "predator_prey_fast.flags"):
+            records = _records(f"--flagfile={preset}")
+            for role in ("predator", "prey"):
+                trained, random = ([r["random"][k][role] for r in records] for k in ("", role))
+                for name, results in {"trained": trained, "random": random}.items():
+                    scores = np.array([result["reward_per_step"] for result in results])
+                    yield _row(f"`{preset}`, {name} {role}", scores)
+                lead = min(
+                    (ours["reward_per_step"] - theirs["reward_per_step"])
+                    / np.hypot(ours["standard_error"], theirs["standard_error"])
+                    for ours, theirs in zip(trained, random, strict=True)
+                )
+                targets.at_least(f"{preset}: least lead of {role}, in standard errors", lead, 5)
+
+    machine.table(["against the trained opponent", *HEADER], rows())
+
+
+def ingredients(_: machine.Targets) -> None:
+    def spread(scores: np.ndarray, digits: int) -> str:
+        return f"{scores.mean():.{digits}f} ({scores.min():.{digits}f})"
+
+    def row(name: str, flags: str) -> list[str]:
+        median = np.median(_episodes_to_paper_score(f"{ROVER} {flags}"))
+        reached = f"{median:,.0f}" if np.isfinite(median) else "over 3,000"
+        scores = _scores(f"{ROVER} {flags}"), _scores(f"{COMMUNICATION} {flags}")
+        return [name, flags and f"`{flags}`", reached, spread(scores[0], 2), spread(scores[1], 3)]
+
+    machine.table(
+        ["left out", "flags", f"episodes to {PAPER_SCORE}", "Rover Tower", "Communication"],
+        (row(name, flags) for name, flags in {"nothing": "", **LEFT_OUT}.items()),
+    )
+
+
+def pairs(targets: machine.Targets) -> None:
+    scores = _scores(ROVER + ' --env_kwargs={"pairs":16}')
+    machine.table(["last 1,000 episodes", *HEADER], [_row("16 pairs", scores)])
+    targets.at_least("16 pairs: worst", scores.min(), 4.0)
+
+
+def random_scores(name: str, episodes: int = 100_000) -> dict[str, float]:
+    """Each role's reward per step when all agents act uniformly at random."""
+    runtime.silence()
+    import mpe_envs
+    from benchmarks.envs import episodes_of
+
+    env = mpe_envs.make(name, episodes // 10)
+    play, (_, actions) = episodes_of(env)
+    rewards = np.mean([np.mean(play(np.int32([0, i]), actions)[2], (0, 1)) for i in range(10)], 0)
+    return {role: float(rewards[np.equal(env.roles, role)].mean()) for role in env.roles}
+
+
+def scenarios(_: machine.Targets) -> None:
+    import mpe_envs
+
+    machine.table(
+        ["random policy", "role", "reward per step"],
+        (
+            [name, role, f"{score:.2f}"]
+            for name in mpe_envs.scenario_names()
+            for role, score in machine.isolated("benchmarks.scores:random_scores", name).items()
+        ),
+    )
+    scores = _scores("--algorithm=bmarl_plus --env=cooperative_navigation --episodes=10000")
+    machine.table(["last 1,000 episodes", *HEADER], [_row("Cooperative Navigation", scores)])
+
+
+if __name__ == "__main__":
+    machine.main(__doc__, paper, fast, opponents, ingredients, pairs, scenarios)
