@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install train test lint wheel peers
+.PHONY: install train test lint docs wheel peers
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ test: lint
 peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r benchmarks/requirements.txt
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 wheel: install
 	$(BIN)/python -m build --wheel
