@@ -35,7 +35,8 @@ LEFT_OUT = {
     "forgetting": "--forgetting=0",
     "self-tuned noise": "--tune_noise=false",
     "usage bonus": "--usage_bonus=0",
-    "faster settings": "--gamma=0.99 --learning_rate=5e-4 --tau=0.005",
+    "shrinking steps": "--decay_updates=0",
+    "the short horizon": "--gamma=0.99 --tau=0.005",
     "the posterior": "--head=point",
 }
 

@@ -16,12 +16,17 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
         "share_roles": True,
         "forgetting": 0.9,
         "tune_noise": True,
+        "usage_bonus": 0.1,
+        "decay_updates": 2000,
         "gamma": 0.9,
-        "learning_rate": 2e-3,
+        "learning_rate": 3e-3,
         "tau": 0.02,
         "prior_variance": 0.1,
         "noise_variance": 0.5,
-        "refit_size": 512,
+        "alpha": 0.005,
+        "logit_penalty": 3e-4,
+        "batch_size": 256,
+        "refit_size": 1024,
         "refit_every": 30,
     },
 }
@@ -54,6 +59,9 @@ class Config(Settings):
     forgetting: float = setting(0.0, "Share of earlier evidence that a refit keeps.", 0, 0.9999)
     tune_noise: bool = setting(False, "Let σε² follow the mean squared residual.")
     usage_bonus: float = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
+    decay_updates: int = setting(
+        0, "Updates by which the step size has halved; 0 keeps it constant.", 0, 10**9
+    )
     head: str = setting("bayesian", "The critic's last layer.", choices=("bayesian", "point"))
 
     num_envs: int = setting(10, "Episodes played side by side in one round.", 1, 65_536)

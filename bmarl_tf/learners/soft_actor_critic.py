@@ -24,6 +24,18 @@ def soft_update(targets: list[keras.Variable], lives: list[keras.Variable], tau:
         target.assign((1 - tau) * target + tau * live)
 
 
+def step_size(config: Config) -> float | keras.optimizers.schedules.LearningRateSchedule:
+    """learning_rate / (1 + updates / decay_updates).
+
+    It does not depend on the run's length, so an extended run equals an unbroken one.
+    """
+    if not config.decay_updates:
+        return config.learning_rate
+    return keras.optimizers.schedules.InverseTimeDecay(
+        config.learning_rate, config.decay_updates, decay_rate=1.0
+    )
+
+
 class SoftActorCritic:
     """Holds the networks and the last layer, and takes the steps of Algorithm 1."""
 
@@ -43,7 +55,7 @@ class SoftActorCritic:
         if not self.posterior:
             self._live["head"], self._targets["head"] = self.head.live, self.head.target
         # Adam treats each weight alone, so one optimiser equals one per network.
-        self.optimizer = keras.optimizers.Adam(config.learning_rate)
+        self.optimizer = keras.optimizers.Adam(step_size(config))
         self.optimizer.build(list(self._live.values()))
 
     def variables(self) -> dict[str, tf.Variable]:

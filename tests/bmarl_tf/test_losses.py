@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from bmarl_tf import Config
 from bmarl_tf.learners import losses
-from bmarl_tf.learners.soft_actor_critic import soft_update
+from bmarl_tf.learners.soft_actor_critic import soft_update, step_size
 
 
 def column(*values):
@@ -54,3 +55,17 @@ def test_a_target_moves_a_share_tau_towards_the_live_weight():
     target = keras.Variable(1.0)
     soft_update([target], [keras.Variable(11.0)], tau=0.1)
     assert float(target) == pytest.approx(2.0)
+
+
+def test_usage_entropy_is_that_of_the_mean_policy_over_the_transitions_that_count():
+    # Two sure but unlike choices use both actions evenly; the third transition is padding.
+    log_policy = tf.constant([[[0.0, -1e9, 0.0], [-1e9, 0.0, -1e9]]])
+    for counted, entropy in [([True, True, False], math.log(2)), ([True, False, True], 0)]:
+        found = losses.usage_entropy(log_policy, tf.constant([counted]))
+        np.testing.assert_allclose(found, [entropy], atol=1e-6)
+
+
+def test_the_step_size_shrinks_only_when_asked():
+    assert step_size(Config()) == 5e-4
+    shrinking = step_size(Config(learning_rate=0.6, decay_updates=100))
+    np.testing.assert_allclose([shrinking(t) for t in (0, 100, 200)], [0.6, 0.3, 0.2], rtol=1e-6)
