@@ -36,9 +36,10 @@ LEFT_OUT = {
     "self-tuned noise": "--tune_noise=false",
     "usage bonus": "--usage_bonus=0",
     "shrinking steps": "--decay_updates=0",
-    "the short horizon": "--gamma=0.99 --tau=0.005",
     "the posterior": "--head=point",
 }
+# There is one other agent to weigh, and one agent per role.
+IDLE_WITH_TWO_AGENTS = ("learned weights", "one network per role")
 
 Record = dict[str, Any]
 
@@ -148,10 +149,13 @@ def ingredients(_: machine.Targets) -> None:
         return f"{scores.mean():.{digits}f} ({scores.min():.{digits}f})"
 
     def row(name: str, flags: str) -> list[str]:
-        median = np.median(_episodes_to_paper_score(f"{ROVER} {flags}"))
+        # A run's first 3,000 episodes do not depend on its length.
+        rover = f"{ROVER} {flags}" if flags else LONG_ROVER
+        median = np.median(_episodes_to_paper_score(rover))
         reached = f"{median:,.0f}" if np.isfinite(median) else "over 3,000"
-        scores = _scores(f"{ROVER} {flags}"), _scores(f"{COMMUNICATION} {flags}")
-        return [name, flags and f"`{flags}`", reached, spread(scores[0], 2), spread(scores[1], 3)]
+        idle = name in IDLE_WITH_TWO_AGENTS
+        talk = "no effect" if idle else spread(_scores(f"{COMMUNICATION} {flags}"), 3)
+        return [name, flags and f"`{flags}`", reached, spread(_scores(rover, 3000), 2), talk]
 
     machine.table(
         ["left out", "flags", f"episodes to {PAPER_SCORE}", "Rover Tower", "Communication"],
@@ -188,7 +192,7 @@ def scenarios(_: machine.Targets) -> None:
             for role, score in machine.isolated("benchmarks.scores:random_scores", name).items()
         ),
     )
-    scores = _scores("--algorithm=bmarl_plus --env=cooperative_navigation --episodes=10000")
+    scores = _scores("--algorithm=bmarl_plus --env=cooperative_navigation --episodes=5000")
     machine.table(["last 1,000 episodes", *HEADER], [_row("Cooperative Navigation", scores)])
 
 
