@@ -177,7 +177,7 @@ def random_scores(name: str, episodes: int = 100_000) -> dict[str, float]:
 
     env = mpe_envs.make(name, episodes // 10)
     play, (_, actions) = episodes_of(env)
-    rewards = np.mean([np.mean(play(np.int32([0, i]), actions)[2], (0, 1)) for i in range(10)], 0)
+    rewards = np.mean([np.mean(play(np.array([0, i]), actions)[2], (0, 1)) for i in range(10)], 0)
     return {role: float(rewards[np.equal(env.roles, role)].mean()) for role in env.roles}
 
 

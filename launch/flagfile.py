@@ -62,4 +62,6 @@ def read(path: Path) -> list[tuple[str, list[str]]]:
             lines.append((f"{path}, line {number}: ", split(line)))
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
+    if not any(words for _, words in lines):
+        raise UserError(f"{path} holds no flags")
     return lines

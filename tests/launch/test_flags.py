@@ -89,6 +89,7 @@ def test_bad_flags_are_named(argument, message):
     [
         (b"--seed=1\n--run_dir='a", "a.flags, line 2: a quote is not closed"),
         (b"--seed=1 2", "a.flags, line 1: stray word '2'"),
+        (b"# nothing else\n", "a.flags holds no flags"),
         (b"--flagfile=b.flags", "includes itself"),
         ("--seed=1".encode("utf-16"), "not UTF-8"),
     ],
