@@ -34,7 +34,7 @@ def picture(name: str) -> Image.Image:
     env.step({agent: i % int(env.action_space(agent).n) for i, agent in enumerate(env.agents)})
     frame = env.render()
     assert frame is not None
-    return Image.fromarray(frame).quantize(32, Image.Quantize.FASTOCTREE)
+    return Image.fromarray(frame)
 
 
 if __name__ == "__main__":

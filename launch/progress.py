@@ -1,6 +1,7 @@
 """Shows training in the terminal, and stops it cleanly on a signal."""
 
 import collections
+import shutil
 import signal
 import statistics
 import sys
@@ -69,7 +70,9 @@ class Progress(Monitor):
                 initial=episode,
                 file=sys.stdout,
                 bar_format="{percentage:3.0f}% |{bar}| {n:,}/{total:,}{postfix}",
-                dynamic_ncols=True,
+                # Left to itself, tqdm shows nothing on a terminal that reports no size.
+                ncols=shutil.get_terminal_size().columns - 1,
+                nrows=2,
                 mininterval=0.5,
                 miniters=1,
             )

@@ -66,7 +66,7 @@ def frame(scenario: Scenario, world: World, index: int = 0) -> np.ndarray:
     errands = scenario.errands({k: np.asarray(v)[:, index].tolist() for k, v in world.task.items()})
     members, scenery = list(scenario.members().values()), scenario.scenery()
     canvas = _Canvas(max(1.25, np.abs(np.concatenate([position, landmarks])).max() + 0.15))
-    canvas.square(np.zeros(2), 1.0, None, "#e4e4e4")
+    canvas.square(np.zeros(2), 1.0, None, _GREY)
     for landmark in landmarks:
         canvas.circle(landmark, scenery.radius, _GREY, _GREY)
 
