@@ -27,7 +27,7 @@ def _save(name: str, function: Callable, arguments: tuple) -> None:
     concrete = compiled.get_concrete_function(*arguments)
     variables = {id(variable.handle): variable for variable in concrete.variables}
     captured = [variables.get(id(tensor), tensor) for tensor in concrete.captured_inputs]
-    arrays = {f"in_{i}": np.array(x) for i, x in enumerate([*arguments, *captured])}
+    arrays = {f"in_{i}": x.numpy() for i, x in enumerate([*arguments, *captured])}
     program = compiled.experimental_get_compiler_ir(*arguments)(stage="stablehlo_serialized")
     arrays |= {f"out_{i}": x.numpy() for i, x in enumerate(tf.nest.flatten(compiled(*arguments)))}
     arrays["program"] = np.frombuffer(program, np.uint8)

@@ -5,6 +5,7 @@ number of tensors. So a world travels as one column of a float32 matrix.
 """
 
 import functools
+import os
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,21 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from mpe_envs.env import BatchedEnv
 from mpe_envs.scenario import Scenario
 from mpe_envs.world import World
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def require_unforked() -> None:
+    """XLA's threads do not survive a fork, and a child would wait on them for ever."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "this process was forked from one that had already reset an environment, which "
+            "TensorFlow cannot survive; start workers with 'spawn', or use gymnasium.make_vec's "
+            "default mode, which needs none"
+        )
 
 
 def _compile(function: Callable, *inputs: tf.TensorSpec) -> Callable:

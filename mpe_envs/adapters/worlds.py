@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import error, spaces
 
 from mpe_envs import render
-from mpe_envs.adapters.program import Program, program
+from mpe_envs.adapters.program import Program, program, require_unforked
 from mpe_envs.adapters.window import Window
 from mpe_envs.scenario import Scenario
 from mpe_envs.start import world_from
@@ -60,6 +60,7 @@ class Worlds:
         mask: np.ndarray | None = None,
     ) -> np.ndarray:
         """Starts again where `mask` [batch] is true, or everywhere. Returns all observations."""
+        require_unforked()
         if options and "start" in options:
             start = self._program.pack(world_from(self.scenario, options["start"]))
             fresh = np.repeat(start, self.batch_size, axis=1)
@@ -126,6 +127,7 @@ class Worlds:
         return program(self.scenario, self.batch_size)
 
     def _started(self, call: str) -> np.ndarray:
+        require_unforked()
         if self._packed is None:
             raise error.ResetNeeded(f"{call} was called before reset()")
         return self._packed

@@ -156,3 +156,13 @@ def test_a_vector_names_the_copy_with_the_bad_action():
     envs.reset(seed=0)
     with pytest.raises(ValueError, match="in environment 2, speaker_0's action is 4"):
         envs.step([[0, 0], [0, 4], [4, 0]])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_worker_forked_too_late_raises_and_does_not_hang(env):
+    env.reset()
+    workers = gymnasium.make_vec("mpe_envs/RoverTower-v0", 1, "async", {"context": "fork"})
+    workers.reset_async()
+    with pytest.raises(RuntimeError, match="'spawn'"):
+        workers.reset_wait(timeout=30)
+    workers.close(terminate=True)
