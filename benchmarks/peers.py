@@ -26,12 +26,16 @@ def masac(targets: machine.Targets) -> None:
     settings = dataclasses.asdict(Config(**COMMAND_LINE.parse(flags)))
     ours = machine.isolated("benchmarks.train:measure", flags, 1)["episodes_per_second"]
     function = "benchmarks.rivals.masac:episodes_per_second"
-    theirs = machine.isolated(function, settings, 30, 2, peer=True)
+    # Its default is two critics, and we have one, so the target is against the faster of the two.
+    theirs = {n: machine.isolated(function, settings, 20, n, peer=True) for n in (1, 2)}
     machine.table(
         ["speaker-listener, one core", "episodes/s"],
-        [["BMARL+", f"{ours:.0f}"], ["BenchMARL MASAC", f"{theirs:.1f}"]],
+        [
+            ["BMARL+", f"{ours:.0f}"],
+            *([f"BenchMARL MASAC, critics: {n}", f"{rate:.1f}"] for n, rate in theirs.items()),
+        ],
     )
-    targets.at_least("episodes/s over BenchMARL's MASAC", ours / theirs, 10)
+    targets.at_least("episodes/s over BenchMARL's MASAC", ours / max(theirs.values()), 10)
 
 
 def time_to_score(preset: str, score: float, cores: int) -> str:

@@ -13,6 +13,17 @@ from torch import nn
 STEPS = 25
 
 
+class Clock(Callback):
+    """Notes when each round's episodes have been collected."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.times: list[float] = []
+
+    def on_batch_collected(self, batch: Any) -> None:
+        self.times.append(time.perf_counter())
+
+
 def episodes_per_second(ours: dict[str, Any], rounds: int, critics: int) -> float:
     """Over `rounds` rounds of collecting and training, after five that are not timed."""
     config = ExperimentConfig.get_from_yaml()
@@ -33,12 +44,7 @@ def episodes_per_second(ours: dict[str, Any], rounds: int, critics: int) -> floa
     model = MlpConfig(
         num_cells=[ours["hidden_size"]] * 2, layer_class=nn.Linear, activation_class=nn.ReLU
     )
-    times: list[float] = []
-
-    class Clock(Callback):
-        def on_batch_collected(self, batch: Any) -> None:
-            times.append(time.perf_counter())
-
+    clock = Clock()
     with tempfile.TemporaryDirectory() as config.save_folder:
-        Experiment(task, algorithm, model, 0, config, callbacks=[Clock()]).run()
-    return rounds * ours["num_envs"] / (times[-1] - times[5])
+        Experiment(task, algorithm, model, 0, config, callbacks=[clock]).run()
+    return rounds * ours["num_envs"] / (clock.times[-1] - clock.times[5])
