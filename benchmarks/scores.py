@@ -17,9 +17,13 @@ from typing import Any
 import numpy as np
 
 import bmarl_tf
+import mpe_envs
 from benchmarks import machine
+from benchmarks.envs import episodes_of
+from benchmarks.peers import WINDOW
 from bmarl_tf import runtime
 from bmarl_tf.runs.files import write_text
+from bmarl_tf.runs.metrics import SCORE_EPISODES
 from launch.train import COMMAND_LINE
 
 FOLDER = machine.ROOT / "build" / "scores"
@@ -77,12 +81,12 @@ def _records(flags: str) -> list[Record]:
 def _scores(flags: str, episode: int | None = None) -> np.ndarray:
     """Each seed's online reward over the 1,000 episodes up to `episode`, or up to the end."""
     end = episode and episode // ROW
-    return np.array([np.mean(r["online"][:end][-1000 // ROW :]) for r in _records(flags)])
+    return np.array([np.mean(r["online"][:end][-SCORE_EPISODES // ROW :]) for r in _records(flags)])
 
 
 def _episodes_to_paper_score(flags: str) -> np.ndarray:
     """For each seed, the episode at which the mean over 500 first reaches the paper's score."""
-    rows = 500 // ROW
+    rows = WINDOW // ROW
     means = [np.convolve(r["online"], np.ones(rows) / rows, "valid") for r in _records(flags)]
     reached = [np.flatnonzero(mean >= PAPER_SCORE) for mean in means]
     return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
@@ -169,21 +173,16 @@ def pairs(targets: machine.Targets) -> None:
     targets.at_least("16 pairs: worst", scores.min(), 4.0)
 
 
-def random_scores(name: str, episodes: int = 100_000) -> dict[str, float]:
-    """Each role's reward per step when all agents act uniformly at random."""
+def random_scores(name: str) -> dict[str, float]:
+    """Each role's reward per step over 100,000 episodes in which all act uniformly at random."""
     runtime.silence()
-    import mpe_envs
-    from benchmarks.envs import episodes_of
-
-    env = mpe_envs.make(name, episodes // 10)
+    env = mpe_envs.make(name, 10_000)
     play, (_, actions) = episodes_of(env)
     rewards = np.mean([np.mean(play(np.array([0, i]), actions)[2], (0, 1)) for i in range(10)], 0)
     return {role: float(rewards[np.equal(env.roles, role)].mean()) for role in env.roles}
 
 
 def scenarios(_: machine.Targets) -> None:
-    import mpe_envs
-
     machine.table(
         ["random policy", "role", "reward per step"],
         (
