@@ -1,34 +1,20 @@
 """The scores in docs/results.md: seeds 0 to 4 of each run, one run per core.
 
 python -m benchmarks.scores [paper] [fast] [opponents] [ingredients] [pairs] [scenarios]
-
-Finished runs are remembered in build/scores, so a stopped command goes on where it was.
-Delete that folder after changing the code.
 """
 
-import concurrent.futures
-import hashlib
-import json
-import os
-import tempfile
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-import bmarl_tf
 import mpe_envs
-from benchmarks import machine
+from benchmarks import machine, records
 from benchmarks.envs import episodes_of
 from benchmarks.peers import WINDOW
+from benchmarks.records import ROW
 from bmarl_tf import runtime
-from bmarl_tf.runs.files import write_text
-from bmarl_tf.runs.metrics import SCORE_EPISODES
-from launch.train import COMMAND_LINE
 
-FOLDER = machine.ROOT / "build" / "scores"
 SEEDS = range(5)
-ROW = 100  # episodes per row of metrics.csv
 PAPER_SCORE = 4.61
 HEADER = [*(f"seed {seed}" for seed in SEEDS), "mean"]
 ROVER, COMMUNICATION = "--flagfile=rover_fast.flags", "--flagfile=communication_fast.flags"
@@ -45,43 +31,13 @@ LEFT_OUT = {
 # There is one other agent to weigh, and one agent per role.
 IDLE_WITH_TWO_AGENTS = ("learned weights", "one network per role")
 
-Record = dict[str, Any]
 
-
-def train_and_score(flags: list[str]) -> Record:
-    """The online reward of each row, and scores on fresh episodes with each role at random."""
-    runtime.silence()
-    with tempfile.TemporaryDirectory() as run_dir:
-        run = bmarl_tf.train(bmarl_tf.Config(**COMMAND_LINE.parse(flags)), run_dir)
-    from bmarl_tf.runs.evaluate import evaluate
-
-    roles = ["", *run.team.role_names] if run.config.env == "predator_prey" else []
-    return {
-        "online": run.metrics["reward_per_step"].tolist(),
-        "random": {role: evaluate(run, random_role=role)["roles"] for role in roles},
-    }
-
-
-def _record(flags: list[str]) -> Record:
-    config = bmarl_tf.Config(**COMMAND_LINE.parse(flags))
-    path = FOLDER / f"{hashlib.sha256(repr(config).encode()).hexdigest()[:16]}.json"
-    if not path.exists():
-        record = machine.isolated("benchmarks.scores:train_and_score", flags, cores=None)
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        write_text(path, json.dumps(record))
-    return json.loads(path.read_text())
-
-
-def _records(flags: str) -> list[Record]:
-    runs = [[*flags.split(), f"--seed={seed}", "--threads=1"] for seed in SEEDS]
-    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(_record, runs))
+def _records(flags: str) -> list[records.Record]:
+    return records.records(flags, SEEDS)
 
 
 def _scores(flags: str, episode: int | None = None) -> np.ndarray:
-    """Each seed's online reward over the 1,000 episodes up to `episode`, or up to the end."""
-    end = episode and episode // ROW
-    return np.array([np.mean(r["online"][:end][-SCORE_EPISODES // ROW :]) for r in _records(flags)])
+    return records.scores(flags, SEEDS, episode)
 
 
 def _episodes_to_paper_score(flags: str) -> np.ndarray:
@@ -92,16 +48,12 @@ def _episodes_to_paper_score(flags: str) -> np.ndarray:
     return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
 
 
-def _row(name: str, scores: np.ndarray) -> list[str]:
-    return [name, *(f"{score:.3f}" for score in [*scores, scores.mean()])]
-
-
 def paper(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
         for preset, least in [("communication.flags", -0.28), ("rover.flags", PAPER_SCORE)]:
             scores = _scores(f"--flagfile={preset}")
             targets.at_least(f"{preset}: mean score", scores.mean(), least)
-            yield _row(f"`{preset}`", scores)
+            yield records.row(f"`{preset}`", scores)
 
     machine.table(["last 1,000 episodes", *HEADER], rows())
 
@@ -112,13 +64,13 @@ def fast(targets: machine.Targets) -> None:
     machine.table(
         ["last 1,000 episodes", *HEADER],
         [
-            _row("`rover_fast.flags`", _scores(LONG_ROVER, 3000)),
-            _row("the same, to 10,000 episodes", rover),
+            records.row("`rover_fast.flags`", _scores(LONG_ROVER, 3000)),
+            records.row("the same, to 10,000 episodes", rover),
             [
                 f"episodes to reach {PAPER_SCORE}",
                 *(f"{e:,.0f}" for e in [*episodes, episodes.mean()]),
             ],
-            _row("`communication_fast.flags`", communication),
+            records.row("`communication_fast.flags`", communication),
         ],
     )
     targets.under("Rover Tower: episodes to the score, median", np.median(episodes), 3001)
@@ -132,12 +84,14 @@ def fast(targets: machine.Targets) -> None:
 def opponents(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
         for preset in ("predator_prey.flags", "predator_prey_fast.flags"):
-            records = _records(f"--flagfile={preset}")
+            runs = _records(f"--flagfile={preset}")
             for role in ("predator", "prey"):
-                trained, random = ([r["random"][k][role] for r in records] for k in ("", role))
+                trained, random = (
+                    [r["random"][k]["roles"][role] for r in runs] for k in ("", role)
+                )
                 for name, results in {"trained": trained, "random": random}.items():
                     scores = np.array([result["reward_per_step"] for result in results])
-                    yield _row(f"`{preset}`, {name} {role}", scores)
+                    yield records.row(f"`{preset}`, {name} {role}", scores)
                 lead = min(
                     (ours["reward_per_step"] - theirs["reward_per_step"])
                     / np.hypot(ours["standard_error"], theirs["standard_error"])
@@ -169,7 +123,7 @@ def ingredients(_: machine.Targets) -> None:
 
 def pairs(targets: machine.Targets) -> None:
     scores = _scores(ROVER + ' --env_kwargs={"pairs":16}')
-    machine.table(["last 1,000 episodes", *HEADER], [_row("16 pairs", scores)])
+    machine.table(["last 1,000 episodes", *HEADER], [records.row("16 pairs", scores)])
     targets.at_least("16 pairs: worst", scores.min(), 4.0)
 
 
@@ -192,7 +146,7 @@ def scenarios(_: machine.Targets) -> None:
         ),
     )
     scores = _scores("--algorithm=bmarl_plus --env=cooperative_navigation --episodes=5000")
-    machine.table(["last 1,000 episodes", *HEADER], [_row("Cooperative Navigation", scores)])
+    machine.table(["last 1,000 episodes", *HEADER], [records.row("Cooperative Navigation", scores)])
 
 
 if __name__ == "__main__":

@@ -3,9 +3,20 @@
 Importing this does not load TensorFlow; training or loading a run does.
 """
 
-from bmarl_tf.api import load, resume, train
+from bmarl_tf.api import evaluate, export, load, resume, train
 from bmarl_tf.config import Config
-from bmarl_tf.errors import DivergedError, UserError
+from bmarl_tf.errors import DivergedError, EnvError, UserError
 from bmarl_tf.version import __version__
 
-__all__ = ["Config", "DivergedError", "UserError", "__version__", "load", "resume", "train"]
+__all__ = [
+    "Config",
+    "DivergedError",
+    "EnvError",
+    "UserError",
+    "__version__",
+    "evaluate",
+    "export",
+    "load",
+    "resume",
+    "train",
+]

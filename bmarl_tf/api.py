@@ -1,14 +1,18 @@
-"""Train, resume and load from Python. Each checks what it can before TensorFlow loads."""
+"""The library's functions. Each checks what it can before TensorFlow loads."""
 
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bmarl_tf import runtime
 from bmarl_tf.config import Config
+from bmarl_tf.errors import UserError
+from bmarl_tf.exports import versions
 from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.runs.monitor import Monitor
+from mpe_envs import catalog
 
 if TYPE_CHECKING:
     from bmarl_tf.runs.run import Run
@@ -38,6 +42,30 @@ def load(run_dir: Folder) -> Run:
     from bmarl_tf.runs.run import Run
 
     return Run(folder.path, config, state)
+
+
+def evaluate(run: Run, episodes: int | None = None, seed: int = 0, **lineup: Any) -> dict[str, Any]:
+    """Scores `run` on fresh episodes. `lineup` takes the other flags of `launch.evaluate`."""
+    from bmarl_tf.runs import evaluation
+
+    return evaluation.evaluate(run, episodes, seed, **lineup)
+
+
+def export(run: Run, export_dir: Folder, format: str = "saved_model") -> Path:
+    """Writes the actors as the next numbered version in `export_dir`, and returns its folder."""
+    import tensorflow as tf
+
+    from bmarl_tf.exports import agents, formats
+
+    if format not in versions.FORMATS:
+        raise UserError(catalog.unknown("format", format, versions.FORMATS))
+    write = formats.write_litert if format == "litert" else formats.write_saved_model
+    try:
+        return versions.publish(
+            Path(export_dir).expanduser(), format, lambda to: write(agents.agents_of(run), to)
+        )
+    except tf.errors.ResourceExhaustedError:
+        raise UserError(f"{export_dir}: no space is left for the export") from None
 
 
 def _train(folder: RunFolder, config: Config, monitor: Monitor | None) -> Run:

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class DivergedError(UserError):
     """A loss, the posterior or a weight is no longer finite."""
+
+
+class EnvError(UserError):
+    """The user's environment raised, or returned something that does not fit its spaces."""

@@ -16,9 +16,10 @@ class Purpose(enum.IntEnum):
     UPDATE = 4
     EVALUATE = 5
     ACT = 6
-    INTEGRATOR_WEIGHTS = 7
+    CRITIC_WEIGHTS = 7
     VIDEO = 8
     HEAD_WEIGHTS = 9
+    MIXER_WEIGHTS = 10
 
 
 def derive(seed: int, purpose: Purpose, counter: int) -> tf.Tensor:

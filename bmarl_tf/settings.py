@@ -2,12 +2,23 @@
 
 import dataclasses
 import json
+import logging
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from bmarl_tf.errors import UserError
 from mpe_envs import catalog
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scope:
+    """Where a setting applies: in words, and as a test of the settings declared before it."""
+
+    words: str
+    holds: Callable[[Any], bool]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +32,8 @@ class Setting:
     choices: tuple[str, ...] = ()
     normalise: Callable[[str], str] | None = None
     on_resume: bool = False  # whether a resumed run may change it
+    only: Scope | None = None
+    functions: bool = False  # whether Python callers may give a function instead
 
     @property
     def allowed(self) -> str:
@@ -33,10 +46,13 @@ class Setting:
     def check(self, name: str, value: Any) -> Any:
         """`value` in the setting's own type, or a UserError that names the setting."""
         kind = type(self.default)
+        if self.functions and callable(value):
+            return value
         if kind in (int, float):
             return kind(self._number(name, value, whole=kind is int))
         if not isinstance(value, kind):
             noun = {bool: "true or false", dict: "a JSON object", str: "text"}[kind]
+            noun += " or a function" if self.functions else ""
             raise UserError(f"{name} must be {noun}, not {value!r}")
         if self.choices:
             if value.lower() not in self.choices:
@@ -71,7 +87,12 @@ class Settings:
         for name, declared in self.declared().items():
             given = getattr(self, name)
             value = self.defaults().get(name, declared.default) if given is None else given
-            object.__setattr__(self, name, declared.check(name, value))
+            value = declared.check(name, value)
+            if declared.only and not declared.only.holds(self):
+                if given is not None:
+                    _log.warning("%s is ignored: it applies only to %s", name, declared.only.words)
+                value = None
+            object.__setattr__(self, name, value)
 
     def defaults(self) -> Mapping[str, Any]:
         """Defaults that replace the declared ones. Fields are resolved from first to last."""

@@ -11,6 +11,7 @@ from typing import Any
 import bmarl_tf
 from bmarl_tf import runtime
 from bmarl_tf.config import Config
+from bmarl_tf.envs.sources import normalise
 from bmarl_tf.errors import UserError
 from bmarl_tf.runs.files import write_text
 from bmarl_tf.runs.folder import RunFolder
@@ -22,10 +23,15 @@ COMMAND_LINE = CommandLine(
     __doc__,
     {
         "run_dir": Setting("", "The run's folder."),
-        "episodes": Setting(1000, "Episodes to play.", 1, 10**7),
+        "episodes": Setting(1000, "Episodes to play; 100 in an outside environment.", 1, 10**7),
         "seed": Setting(0, "Decides the starts and the actions drawn.", 0, 2**32 - 1),
         "greedy": Setting(False, "Take each agent's likeliest action instead of drawing one."),
         "random_role": Setting("", "A role, or all, that acts at random.", normalise=str.lower),
+        "other_run": Setting("", "The folder of a second run, which plays --other_role."),
+        "other_role": Setting("", "The role that --other_run plays.", normalise=str.lower),
+        "env": Setting("", "Play here, not in the run's own environment.", normalise=normalise),
+        "env_kwargs": Setting({}, "The environment's parameters, in place of the run's."),
+        "workers": Config.declared()["workers"],
         "output": Setting("", "A .json file to write the scores to."),
         "video": Setting("", "A .gif file to film four episodes into."),
         "threads": Config.declared()["threads"],
@@ -47,9 +53,29 @@ def _destination(flag: str, name: str | None, suffix: str, run_dir: str) -> Path
     return path
 
 
-def _describe(score: dict[str, Any]) -> str:
-    error = score["standard_error"]
-    return f"{score['reward_per_step']:.3f}" + ("" if error is None else f" ± {error:.3f}")
+def _describe(mean: float | None, interval: list[float] | None) -> str:
+    if mean is None:
+        return "never in play"
+    return f"{mean:.4g}" + (" ({:.4g} to {:.4g})".format(*interval) if interval else "")
+
+
+def _print(result: dict[str, Any]) -> None:
+    print("{algorithm} on {env}, after {trained_episodes:,} episodes".format(**result))
+    print(
+        "Reward per agent over {episodes:,} fresh episodes ({confidence:.0%} intervals):".format(
+            **result
+        )
+    )
+    scores = {"all agents": result, **result["roles"]}
+    line = f"  {{:<{max(map(len, scores)) + 2}}}{{:<36}}{{}}"
+    print(line.format("", "per step", "per episode"))
+    for name, score in scores.items():
+        step = _describe(score["reward_per_step"], score["interval"])
+        print(
+            line.format(
+                name, step, _describe(score["reward_per_episode"], score["episode_interval"])
+            )
+        )
 
 
 def main(argv: Sequence[str]) -> int:
@@ -57,26 +83,24 @@ def main(argv: Sequence[str]) -> int:
     if "run_dir" not in given:
         raise UserError("--run_dir is needed: the folder of the run to score")
     run_dir = given.pop("run_dir")
-    RunFolder(run_dir).config()
+    for folder in (run_dir, given.get("other_run", run_dir)):
+        RunFolder(folder).config()
     output = _destination("output", given.pop("output", None), ".json", run_dir)
     video = _destination("video", given.pop("video", None), ".gif", run_dir)
 
     runtime.prepare(given.pop("threads", 0))
-    from bmarl_tf.runs.evaluate import acting_policy, evaluate
+    from bmarl_tf.runs.evaluation import Match
     from bmarl_tf.runs.video import write_video
 
-    run = bmarl_tf.load(run_dir)
-    result = evaluate(run, **given)
-    print(f"{run.config.algorithm} on {run.config.env}, after {run.episode:,} episodes")
-    print(f"Reward per step over {result['episodes']:,} fresh episodes (± one standard error):")
-    for name, score in {"all agents": result, **result["roles"]}.items():
-        print(f"  {name:<12}{_describe(score)}")
+    run, episodes, seed = bmarl_tf.load(run_dir), given.pop("episodes", None), given.pop("seed", 0)
+    if "other_run" in given:
+        given["other_run"] = bmarl_tf.load(given["other_run"])
+    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given))
     if output:
         write_text(output, json.dumps(result, indent=2) + "\n")
         print(f"Wrote {output}")
     if video:
-        policy = acting_policy(run, result["greedy"], given.get("random_role", ""))
-        write_video(run, policy, video, result["seed"])
+        write_video(Match(run, **given), video, seed)
         print(f"Wrote {video}")
     return 0
 

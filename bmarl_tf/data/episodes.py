@@ -1,77 +1,58 @@
 """The layout of experience. E counts episodes, T steps, N agents and K transitions."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-
-@dataclasses.dataclass(frozen=True)
-class Team:
-    """The agents of an environment. Tensors pad them all to the largest one's sizes."""
-
-    agents: tuple[str, ...]
-    roles: tuple[str, ...]
-    obs_dims: tuple[int, ...]
-    n_actions: tuple[int, ...]
-    episode_length: int
-
-    @property
-    def size(self) -> int:
-        return len(self.agents)
-
-    @property
-    def obs_dim(self) -> int:
-        return max(self.obs_dims)
-
-    @property
-    def actions(self) -> int:
-        return max(self.n_actions)
-
-    @property
-    def role_names(self) -> list[str]:
-        return list(dict.fromkeys(self.roles))
-
-    @property
-    def membership(self) -> np.ndarray:
-        """bool [N, roles]: which role each agent has."""
-        return np.array(self.roles)[:, None] == np.array(self.role_names)
-
-    @property
-    def real_actions(self) -> np.ndarray:
-        """bool [N, actions]: false for padding."""
-        return np.arange(self.actions) < np.array(self.n_actions)[:, None]
+from bmarl_tf.envs.team import Team
 
 
 class Episodes(NamedTuple):
-    """Whole episodes, so that each observation is stored once."""
+    """Whole episodes, so that each observation is stored once.
+
+    The action is -1 where an agent is absent, and after the end of a shorter episode. It is
+    an int64 because TensorFlow would keep an int32 replay on the host.
+    """
 
     observation: tf.Tensor  # float32 [E, T + 1, N, obs_dim]
     legal: tf.Tensor  # bool [E, T + 1, N, actions]
-    present: tf.Tensor  # bool [E, T + 1, N]: the observation is real, not padding
-    action: tf.Tensor  # int64 [E, T, N]: TensorFlow would keep an int32 replay on the host
+    action: tf.Tensor  # int64 [E, T, N]
     reward: tf.Tensor  # float32 [E, T, N]
     terminated: tf.Tensor  # bool [E, T, N]: no value follows this step
 
     @property
     def acted(self) -> tf.Tensor:
         """bool [E, T, N]: the steps that really happened."""
-        return self.present[:, :-1] & self.present[:, 1:]
+        return tf.greater_equal(self.action, 0)
+
+    @property
+    def seen(self) -> tf.Tensor:
+        """bool [E, T + 1, N]: the observations that are real, not padding."""
+        padded = tf.pad(self.acted, [[0, 0], [1, 1], [0, 0]])
+        return padded[:, 1:] | padded[:, :-1]
+
+    @property
+    def going_on(self) -> tf.Tensor:
+        """bool [E, T, N]: who is in play after each step, or would be but for truncation."""
+        acts_next = tf.pad(self.acted[:, 1:], [[0, 0], [0, 1], [0, 0]])
+        return acts_next | (self.acted & tf.logical_not(self.terminated))
 
     @staticmethod
-    def specs(team: Team, count: int) -> "Episodes":
-        """The shapes and types of `count` episodes."""
-        states = [count, team.episode_length + 1, team.size]
-        steps = [count, team.episode_length, team.size]
+    def specs(team: Team, count: int, steps: int) -> "Episodes":
+        """The shapes and types of `count` episodes of `steps` steps."""
+        states, moves = [count, steps + 1, team.size], [count, steps, team.size]
         return Episodes(
             observation=tf.TensorSpec([*states, team.obs_dim], tf.float32),
             legal=tf.TensorSpec([*states, team.actions], tf.bool),
-            present=tf.TensorSpec(states, tf.bool),
-            action=tf.TensorSpec(steps, tf.int64),
-            reward=tf.TensorSpec(steps, tf.float32),
-            terminated=tf.TensorSpec(steps, tf.bool),
+            action=tf.TensorSpec(moves, tf.int64),
+            reward=tf.TensorSpec(moves, tf.float32),
+            terminated=tf.TensorSpec(moves, tf.bool),
         )
+
+
+def episode_bytes(team: Team, steps: int) -> int:
+    return sum(s.shape.num_elements() * s.dtype.size for s in Episodes.specs(team, 1, steps))
 
 
 class Transitions(NamedTuple):
@@ -85,7 +66,28 @@ class Transitions(NamedTuple):
     terminated: tf.Tensor  # bool [N, K]
     next_observation: tf.Tensor  # float32 [N, obs_dim, K]
     next_legal: tf.Tensor  # bool [N, actions, K]
-    next_present: tf.Tensor  # bool [N, K]: the agent is still in play afterwards
+    next_present: tf.Tensor  # bool [N, K]: the agent is in play afterwards
+
+
+def transitions(store: Episodes, now: tf.Tensor, then: tf.Tensor, joins: bool) -> Transitions:
+    """The steps from the indices `now` to `then`, [K, rank]. `joins` if agents can enter late."""
+
+    def take(values: tf.Variable, index: tf.Tensor) -> tf.Tensor:
+        return tf.experimental.numpy.moveaxis(tf.gather_nd(values.value(), index), 0, -1)
+
+    action, terminated = tf.cast(take(store.action, now), tf.int32), take(store.terminated, now)
+    going_on = (action >= 0) & ~terminated
+    return Transitions(
+        observation=take(store.observation, now),
+        legal=take(store.legal, now),
+        present=action >= 0,
+        action=action,
+        reward=take(store.reward, now),
+        terminated=terminated,
+        next_observation=take(store.observation, then),
+        next_legal=take(store.legal, then),
+        next_present=going_on | (take(store.action, then) >= 0) if joins else going_on,
+    )
 
 
 def episode_totals(team: Team, episodes: Episodes, entropy: tf.Tensor) -> tf.Tensor:

@@ -1,18 +1,30 @@
-"""A ring of whole episodes, held in variables on the device that trains."""
+"""A ring of whole episodes of one length, held in variables on the device that trains."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
-from bmarl_tf.data.episodes import Episodes, Team, Transitions
+from bmarl_tf.data.episodes import Episodes, Transitions, episode_bytes, transitions
+from bmarl_tf.envs.team import Team
 
-_SEGMENT_BYTES = 2**26
+SEGMENT_BYTES = 2**26
+
+# The numbers of a segment's first episode and of the one after its last, and its arrays.
+Segments = Iterator[tuple[tuple[int, int], dict[str, np.ndarray]]]
 
 
-def replay_bytes(team: Team, capacity: int) -> int:
-    """The memory that a replay of `capacity` episodes takes."""
-    return capacity * sum(s.shape.num_elements() * s.dtype.size for s in Episodes.specs(team, 1))
+class Sampler(Protocol):
+    """Replay as a learner sees it. Draws are uniform, with replacement, and compile."""
+
+    @property
+    def horizon(self) -> int:
+        """The steps T to which `sample_episodes` pads."""
+
+    def sample(self, size: int, seed: tf.Tensor) -> Transitions: ...
+
+    def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes: ...
 
 
 class Replay:
@@ -23,13 +35,23 @@ class Replay:
 
     def __init__(self, team: Team, capacity: int, per_round: int) -> None:
         self.capacity = capacity
+        self.horizon = steps = team.episode_length
         self._round = per_round
-        self._segment = per_round * max(1, _SEGMENT_BYTES // replay_bytes(team, per_round))
-        self._steps = team.episode_length
+        self._segment = per_round * max(
+            1, SEGMENT_BYTES // (per_round * episode_bytes(team, steps))
+        )
         self._store = Episodes(
-            *(tf.Variable(tf.zeros(s.shape, s.dtype)) for s in Episodes.specs(team, capacity))
+            *(
+                tf.Variable(tf.zeros(s.shape, s.dtype))
+                for s in Episodes.specs(team, capacity, steps)
+            )
         )
         self.added = tf.Variable(0, dtype=tf.int64)
+
+    @property
+    def oldest(self) -> int:
+        """The number of the oldest episode held."""
+        return max(int(self.added) - self.capacity, 0)
 
     @tf.function(jit_compile=True, autograph=False)
     def add(self, episodes: Episodes) -> None:
@@ -41,31 +63,17 @@ class Replay:
         self.added.assign_add(count)
 
     def sample(self, size: int, seed: tf.Tensor) -> Transitions:
-        """`size` transitions, uniformly and with replacement."""
+        held, steps = tf.minimum(self.added, self.capacity), self.horizon
+        flat = tf.random.stateless_uniform([size], seed, 0, held * steps, tf.int64)
+        now = tf.cast(tf.stack([flat // steps, flat % steps], axis=1), tf.int32)
+        return transitions(self._store, now, now + tf.constant([0, 1]), joins=False)
+
+    def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes:
         held = tf.minimum(self.added, self.capacity)
-        flat = tf.random.stateless_uniform([size], seed, 0, held * self._steps, tf.int64)
-        now = tf.cast(tf.stack([flat // self._steps, flat % self._steps], axis=1), tf.int32)
-        then = now + tf.constant([0, 1])
+        slots = tf.random.stateless_uniform([count], seed, 0, held, tf.int64)
+        return Episodes(*(tf.gather(store.value(), slots) for store in self._store))
 
-        def take(store: tf.Variable, index: tf.Tensor) -> tf.Tensor:
-            return tf.experimental.numpy.moveaxis(tf.gather_nd(store.value(), index), 0, -1)
-
-        store = self._store
-        terminated = take(store.terminated, now)
-        present = take(store.present, now) & take(store.present, then)
-        return Transitions(
-            observation=take(store.observation, now),
-            legal=take(store.legal, now),
-            present=present,
-            action=tf.cast(take(store.action, now), tf.int32),
-            reward=take(store.reward, now),
-            terminated=terminated,
-            next_observation=take(store.observation, then),
-            next_legal=take(store.legal, then),
-            next_present=present & ~terminated,
-        )
-
-    def segments(self, start: int) -> Iterator[tuple[tuple[int, int], dict[str, np.ndarray]]]:
+    def segments(self, start: int) -> Segments:
         """Copies of the episodes from number `start` on, in pieces small enough to hold."""
         end = int(self.added)
         for first in range(start, end, self._segment):
@@ -79,4 +87,4 @@ class Replay:
         self.added.assign(start)
         # A round at a time, so that pieces of every length share one compiled program.
         for at in range(0, len(arrays["reward"]), self._round):
-            self.add(Episodes(**{k: v[at : at + self._round] for k, v in arrays.items()}))
+            self.add(Episodes(*(arrays[name][at : at + self._round] for name in Episodes._fields)))

@@ -5,9 +5,10 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.config import Config
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
 from bmarl_tf.models.layers import StackedDense
 from bmarl_tf.models.pooling import KEY_SIZE, mean_of_others, weighted_mean_of_others
+from bmarl_tf.models.scaling import input_size
 from bmarl_tf.models.sharing import Sharing
 from bmarl_tf.seeds import Purpose
 
@@ -21,10 +22,10 @@ class Integrator(keras.Model):
         self._actions = team.actions
         # With one other agent, or none, there is nothing to weigh.
         self._weighs = config.learned_weights and team.size > 2
-        encoder, width = config.encoder_size, config.hidden_size
-        rng = np.random.default_rng([config.seed, Purpose.INTEGRATOR_WEIGHTS])
-        self.rep_s = StackedDense(sharing, team.obs_dim, encoder, rng, "rep_s")
-        self.rep_sa = StackedDense(sharing, team.obs_dim + team.actions, encoder, rng, "rep_sa")
+        seen, encoder, width = input_size(config, team), config.encoder_size, config.hidden_size
+        rng = np.random.default_rng([config.seed, Purpose.CRITIC_WEIGHTS])
+        self.rep_s = StackedDense(sharing, seen, encoder, rng, "rep_s")
+        self.rep_sa = StackedDense(sharing, seen + team.actions, encoder, rng, "rep_sa")
         self.hidden = StackedDense(sharing, 2 * encoder, width, rng, "hidden")
         if self._weighs:
             self.query = StackedDense(sharing, encoder, KEY_SIZE, rng, "query")
@@ -33,7 +34,7 @@ class Integrator(keras.Model):
         self.built = True
 
     def call(self, observation: tf.Tensor, action: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        """Eq. 7. observation [G, obs_dim, K'], action and present [G, K'] -> [G, width, K']."""
+        """Eq. 7. observation [G, inputs, K'], action and present [G, K'] -> [G, width, K']."""
         own = tf.nn.relu(self.rep_s(observation))
         taken = tf.one_hot(action, self._actions, axis=1)
         each = tf.nn.relu(self.rep_sa(tf.concat([observation, taken], axis=1)))

@@ -22,10 +22,10 @@ def weighted_mean_of_others(
 ) -> tf.Tensor:
     """The same mean, weighted by a softmax of own query · their key, in O(N²).
 
-    query and key [N, KEY_SIZE, K]. An agent with nobody else in play gets zeros.
+    query and key [N, size, K]. An agent with nobody else in play gets zeros.
     """
     counted = ~np.eye(encoded.shape[0], dtype=bool)[..., None] & present[None]
-    scores = tf.einsum("idk,jdk->ijk", query, key) * KEY_SIZE**-0.5
+    scores = tf.einsum("idk,jdk->ijk", query, key) * key.shape[1] ** -0.5
     scores = tf.where(counted, scores, -1e9)
     shifted = scores - tf.stop_gradient(tf.reduce_max(scores, 1, keepdims=True))
     raw = tf.where(counted, tf.exp(shifted), 0.0)

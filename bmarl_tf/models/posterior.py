@@ -5,7 +5,8 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from bmarl_tf.config import Config
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
+from bmarl_tf.models.heads import Head
 from bmarl_tf.models.sharing import Sharing
 
 _NOISE_MEMORY = 0.9
@@ -48,7 +49,7 @@ def solve(
     return tf.linalg.matvec(scale, whitened), scale
 
 
-class Posterior:
+class Posterior(Head):
     """N(μ, Cov) over Eq. 9's weights, [networks, actions, width].
 
     `target` is the mean, w̄ = μ, and `live` is the latest draw, w.
@@ -56,7 +57,7 @@ class Posterior:
 
     def __init__(self, config: Config, team: Team) -> None:
         self._config = config
-        self._sharing = sharing = Sharing(team, config.share_roles)
+        super().__init__(sharing := Sharing(team, config.share_roles))
         width = config.hidden_size
         shape = [sharing.networks, team.actions, width]
         self._real = team.real_actions[np.unique(sharing.owner, return_index=True)[1]]

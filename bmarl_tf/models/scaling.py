@@ -2,8 +2,12 @@
 
 import tensorflow as tf
 
-from bmarl_tf.data.episodes import Episodes, Team
+from bmarl_tf.config import Config
+from bmarl_tf.data.episodes import Episodes
+from bmarl_tf.envs.team import Team
 from bmarl_tf.models.sharing import Sharing
+
+_LIMIT = 10.0
 
 
 class Moments:
@@ -37,34 +41,51 @@ class Moments:
         self.mean.assign(mean)
         self.count.assign(count)
 
-    def standardiser(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean and a divisor, float32 [N, size]. What never varied is divided by 1."""
-        varies = self.variance > 1e-12 * self.mean**2
-        deviation = tf.where(varies, tf.sqrt(self.variance), tf.ones_like(self.mean))
-        return tf.cast(self.mean, tf.float32), tf.cast(deviation, tf.float32)
+
+def _divisor(variance: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
+    """The deviation in float32, or 1 for what never varied."""
+    varies = variance > 1e-12 * mean**2
+    return tf.cast(tf.where(varies, tf.sqrt(variance), tf.ones_like(mean)), tf.float32)
+
+
+def input_size(config: Config, team: Team) -> int:
+    """The size of what networks take: the scaled observation, then any identity."""
+    places = Sharing(team, config.share_roles).identities().shape[1]
+    return team.obs_dim + (places if config.agent_ids else 0)
+
+
+def standardise(observation: tf.Tensor, mean: tf.Tensor, deviation: tf.Tensor) -> tf.Tensor:
+    return tf.clip_by_value((observation - mean) / deviation, -_LIMIT, _LIMIT)
 
 
 class ObservationScaler(Moments):
     """Standardises each component of each agent's observation."""
 
-    LIMIT = 10.0
-
-    def __init__(self, team: Team, sharing: Sharing) -> None:
+    def __init__(self, config: Config, team: Team) -> None:
+        sharing = Sharing(team, config.share_roles)
         super().__init__(sharing, team.obs_dim)
+        self.identities = sharing.identities()[:, : input_size(config, team) - team.obs_dim]
+
+    def standardiser(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean and a divisor, float32 [N, obs_dim]."""
+        return tf.cast(self.mean, tf.float32), _divisor(self.variance, self.mean)
 
     def __call__(self, observation: tf.Tensor) -> tf.Tensor:
-        """[N, obs_dim, K] -> the same shape."""
+        """[N, obs_dim, K] -> [N, input_size, K]."""
         mean, deviation = self.standardiser()
-        scaled = (observation - mean[..., None]) / deviation[..., None]
-        return tf.clip_by_value(scaled, -self.LIMIT, self.LIMIT)
+        scaled = standardise(observation, mean[..., None], deviation[..., None])
+        if not self.identities.size:
+            return scaled
+        identities = tf.tile(self.identities[..., None], [1, 1, observation.shape[-1]])
+        return tf.concat([scaled, identities], axis=1)
 
 
 class ValueScaler(Moments):
     """Lets the critic learn (Q - offset) / deviation in place of Q.
 
-    The deviation is the reward's. The offset is the value of earning the mean reward
-    until termination, at the mean rate of termination. Unlike subtracting the mean reward
-    alone, this never changes which policy is best.
+    The offset is the value of earning the mean reward until termination, at the mean rate
+    of termination. Unlike subtracting the mean reward alone, this never changes which policy
+    is best. The deviation is that of the reward and of the offset that a termination loses.
     """
 
     def __init__(self, sharing: Sharing, gamma: float) -> None:
@@ -86,5 +107,7 @@ class ValueScaler(Moments):
         return offset[..., None] + deviation[..., None] * scaled
 
     def _offset_and_deviation(self) -> tuple[tf.Tensor, tf.Tensor]:
-        mean, deviation = self.standardiser()
-        return mean[:, :1] / (1 - self._gamma * (1 - mean[:, 1:])), deviation[:, :1]
+        mean = tf.cast(self.mean, tf.float32)
+        offset = mean[:, :1] / (1 - self._gamma * (1 - mean[:, 1:]))
+        lost = tf.square(self._gamma * tf.cast(offset, tf.float64)) * self.variance[:, 1:]
+        return offset, _divisor(self.variance[:, :1] + lost, self.mean[:, :1])

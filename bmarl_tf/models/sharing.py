@@ -6,11 +6,11 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
 
 
 class Sharing:
-    """A network per agent, or per role.
+    """A network per agent, or one for the agents of a role whose spaces agree.
 
     Neighbouring agents with one network form a block, whose batches lie side by side:
     [N, ..., K] folds to [G, ..., K'], where G counts blocks and K' = K * N / G. Networks
@@ -19,10 +19,22 @@ class Sharing:
 
     def __init__(self, team: Team, by_role: bool) -> None:
         self.agents = team.size
-        self.owner = team.membership.argmax(1) if by_role else np.arange(team.size)
+        kinds = zip(team.roles, team.spaces, strict=True) if by_role else team.agents
+        numbers: dict[object, int] = {}
+        self.owner = np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds])
         self.networks = int(self.owner.max()) + 1
         self._block = math.gcd(*(len(list(run)) for _, run in itertools.groupby(self.owner)))
         self.block_owner = self.owner[:: self._block]
+
+    @classmethod
+    def single(cls) -> "Sharing":
+        """One network, which takes a tensor of any number of blocks."""
+        return cls(Team.plain(["team"], ["team"], [1], [1]), by_role=False)
+
+    def identities(self) -> np.ndarray:
+        """One-hot [N, places]: each agent's place among those of its network, if any share."""
+        place = np.tril(self.owner[:, None] == self.owner, -1).sum(1)
+        return np.eye(place.max() + 1, place.max() and place.max() + 1, dtype=np.float32)[place]
 
     def fold(self, values: tf.Tensor) -> tf.Tensor:
         """[N, ..., K] -> [G, ..., K']."""

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shlex
 import time
 from collections.abc import Iterator
@@ -31,7 +32,8 @@ def flag_text(value: Any) -> str:
 
 
 def _new_folder(config: Config) -> Path:
-    stem = f"{config.env}-{config.algorithm}-seed{config.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
+    env = re.sub(r"\W+", "_", config.env_name).strip("_")
+    stem = f"{env}-{config.algorithm}-seed{config.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in itertools.count(1):
         path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
         with contextlib.suppress(FileExistsError):
@@ -102,10 +104,13 @@ class RunFolder:
         stored = self.config()
         config = dataclasses.replace(stored, **changes)
         declared = Config.declared()
+        old, new = stored.stored(), config.stored()
+        if stored.outside and config.outside:
+            new["env"] = old["env"]  # It may have moved. Its spaces are checked instead.
         refused = [
-            f"{name} from {flag_text(getattr(stored, name))} to {flag_text(getattr(config, name))}"
+            f"{name} from {flag_text(old[name])} to {flag_text(new[name])}"
             for name, setting in declared.items()
-            if not setting.on_resume and getattr(config, name) != getattr(stored, name)
+            if not setting.on_resume and name in old.keys() & new and old[name] != new[name]
         ]
         if refused:
             free = ", ".join(name for name, setting in declared.items() if setting.on_resume)
@@ -119,7 +124,7 @@ class RunFolder:
         return config
 
     def write_config(self, config: Config) -> None:
-        settings = dataclasses.asdict(config)
+        settings = config.stored()
         installed = {
             d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()
         }

@@ -1,48 +1,63 @@
 """Refuses a run that cannot fit in memory, before anything large is allocated."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import psutil
+import tensorflow as tf
 
 from bmarl_tf.config import Config
-from bmarl_tf.data.episodes import Team
-from bmarl_tf.data.replay import replay_bytes
+from bmarl_tf.data.episodes import episode_bytes
+from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
+from bmarl_tf.models.sharing import Sharing
 
 
-def replay_capacity(config: Config, team: Team) -> int:
-    """`buffer_size` in episodes, rounded up to whole rounds."""
-    per_round = config.num_envs * team.episode_length
-    if config.buffer_size < per_round:
-        raise UserError(
-            f"buffer_size is {config.buffer_size}, but one round of {config.num_envs} episodes "
-            f"(num_envs) is {per_round} transitions"
+@contextlib.contextmanager
+def fitting(config: Config, team: Team) -> Iterator[int]:
+    """Replay's capacity, to allocate within this block: in episodes, or in rows if they vary."""
+    if steps := team.episode_length:
+        per_round = config.num_envs * steps
+        if config.buffer_size < per_round:
+            raise UserError(
+                f"buffer_size is {config.buffer_size}, but one round of {config.num_envs} episodes "
+                f"(num_envs) is {per_round} transitions"
+            )
+        capacity = math.ceil(config.buffer_size / per_round) * config.num_envs
+        replay = capacity * episode_bytes(team, steps)
+    else:
+        capacity = config.buffer_size
+        replay = capacity * (episode_bytes(team, 1) - episode_bytes(team, 0))
+
+    def refusal(available: str) -> UserError:
+        return UserError(
+            f"a replay of {config.buffer_size:,} transitions needs {_size(replay)} of memory, "
+            f"and {available}; lower buffer_size"
         )
-    return math.ceil(config.buffer_size / per_round) * config.num_envs
 
-
-def check(config: Config, team: Team, capacity: int) -> None:
-    """Raises a UserError if replay and the learner need more than the machine has free."""
     free = psutil.virtual_memory().available
-    left = free - replay_bytes(team, capacity)
-    if left < 0:
-        raise refusal(config, team, capacity, f"{_size(free)} is free")
-    # A lower bound: the posterior's float64 systems, and a few layers of activations.
-    width, rows = config.hidden_size, max(config.batch_size, config.refit_size)
-    systems = 4 * 8 * team.size * team.actions * width**2
-    activations = 4 * 4 * team.size * rows * max(width, config.encoder_size, team.obs_dim)
-    if systems + activations > left:
+    if replay > free:
+        raise refusal(f"{_size(free)} is free")
+    if (learner := _learner_bytes(config, team)) > free - replay:
         raise UserError(
-            f"the learner needs at least {_size(systems + activations)} of memory, and replay "
-            f"leaves {_size(left)}; lower hidden_size, batch_size, refit_size or buffer_size"
+            f"the learner needs at least {_size(learner)} of memory, and replay leaves "
+            f"{_size(free - replay)}; lower hidden_size, buffer_size, or a batch's or refit's size"
         )
+    try:
+        yield capacity
+    except tf.errors.ResourceExhaustedError:
+        raise refusal("the device has less") from None
 
 
-def refusal(config: Config, team: Team, capacity: int, available: str) -> UserError:
-    return UserError(
-        f"a replay of {config.buffer_size:,} transitions needs "
-        f"{_size(replay_bytes(team, capacity))} of memory, and {available}; lower buffer_size"
-    )
+def _learner_bytes(config: Config, team: Team) -> int:
+    """A lower bound: the posterior's float64 systems, and a few layers of activations."""
+    width, networks = config.hidden_size, Sharing(team, config.share_roles).networks
+    systems = 4 * 8 * networks * team.actions * width**2 if config.head == "bayesian" else 0
+    rows = config.batch_size or config.batch_episodes * (team.episode_length + 1)
+    outputs = team.actions * (config.atoms or config.members or 1)
+    widest = max(width, config.encoder_size or 0, team.obs_dim, outputs)
+    return systems + 4 * 4 * team.size * max(rows, config.refit_size or 0) * widest
 
 
 def _size(count: int) -> str:

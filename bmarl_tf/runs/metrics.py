@@ -56,7 +56,7 @@ class Metrics:
             env_steps + length.sum(),
             round(seconds, 2),
             reward.sum() / steps.sum(),
-            *(reward.sum(0) / steps.sum(0)),
+            *(reward.sum(0) / np.where(steps.any(0), steps.sum(0), math.nan)),
             np.std(reward.sum(1) / steps.sum(1)),
             entropy.sum() / steps.sum(),
             *(column.mean() if len(column) else math.nan for column in known),
@@ -76,4 +76,6 @@ def recent_mean(
     counts = np.diff(table["episode"], prepend=0)
     recent = table["episode"] - counts >= table["episode"][-1] - episodes
     steps = np.diff(table["env_steps"], prepend=0)[recent]
-    return float(np.average(table[column][recent], weights=steps)), int(counts[recent].sum())
+    # A role whose agents never took part in a row has no figure there.
+    mean = np.ma.average(np.ma.masked_invalid(table[column][recent]), weights=steps)
+    return float(np.ma.filled(mean, math.nan)), int(counts[recent].sum())

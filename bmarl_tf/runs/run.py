@@ -2,64 +2,99 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
 from bmarl_tf.config import Config
+from bmarl_tf.data.external import choose
 from bmarl_tf.data.rollout import make_env, team_of
+from bmarl_tf.envs.spaces import MASK, mask_in
+from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
-from bmarl_tf.models import categorical
-from bmarl_tf.models.policy import Policy
+from bmarl_tf.models.policy import Behaviour, Greedy, Lineup, Policy
 from bmarl_tf.runs.checkpoints import Arrays
+from bmarl_tf.runs.fixed import fixed_policy
 from bmarl_tf.runs.metrics import Metrics
-from bmarl_tf.seeds import Purpose, derive
+from bmarl_tf.seeds import Purpose
 from mpe_envs import catalog
 
 
 class Run:
-    """A run's policies, settings and metrics, as of one checkpoint."""
+    """A run's policies, settings and metrics, as of one checkpoint.
+
+    It does not import or need an outside environment.
+    """
 
     def __init__(self, path: Path, config: Config, state: Arrays) -> None:
         self.path = path
         self.config = config
         self.episode = int(state["episode"])
-        self.team = team_of(make_env(config, 1))
-        self.policy = Policy(config, self.team)
-        for name, variable in self.policy.variables().items():
-            variable.assign(state[name])
+        self.team = team = (
+            Team.from_json(str(state["team"])) if config.outside else team_of(make_env(config, 1))
+        )
+        self.policy = Policy(config, team).restore(state)
+        self.policies = [self.policy] * team.size  # the one that each agent plays
+        self.behaviour: Behaviour = self.policy
+        if config.fixed_role:
+            other, fixed = fixed_policy(state, team), team.members(config.fixed_role, "fixed_role")
+            self.policies = [other if is_fixed else self.policy for is_fixed in fixed]
+            self.behaviour = Lineup(self.policy, other, fixed)
 
-        metrics = Metrics(self.team.role_names, config.log_every)
+        metrics = Metrics(team.role_names, config.log_every)
         metrics.restore(state)
         rows = metrics.rows + metrics.remainder(float(state["seconds"]))
         columns = np.reshape(rows, (-1, len(metrics.columns))).T
         self.metrics: dict[str, np.ndarray] = dict(zip(metrics.columns, columns, strict=True))
-        self._calls = 0
+        self._greedy = Greedy(self.behaviour)
+        self._rng = np.random.default_rng([config.seed, Purpose.ACT])
+        self._choose = tf.function(choose, jit_compile=True, autograph=False)
+        self.reset()
+
+    def reset(self) -> None:
+        """Clears the memory of recurrent agents. Call it as each episode starts."""
+        self._memory = tf.zeros([self.team.size, self.behaviour.memory_size, 1])
 
     def act(
-        self, observations: Mapping[str, npt.ArrayLike], greedy: bool = False
-    ) -> dict[str, int]:
-        """An action for each agent given, drawn from its policy unless `greedy`."""
-        team = self.team
-        padded = np.zeros((team.size, team.obs_dim, 1), np.float32)
-        for agent, observation in observations.items():
-            if agent not in team.agents:
-                raise UserError(catalog.unknown("agent", str(agent), team.agents))
-            index, values = team.agents.index(agent), np.asarray(observation, np.float32)
-            size = team.obs_dims[index]
-            if values.shape != (size,):
-                raise UserError(f"{agent}'s observation has shape {values.shape}, not {(size,)}")
-            if not np.isfinite(values).all():
-                raise UserError(f"{agent}'s observation is not finite")
-            padded[index, :size, 0] = values
-        self._calls += 1
-        seed = derive(self.config.seed, Purpose.ACT, self._calls)
-        actions = self._act(padded, seed, greedy).numpy()
-        return {agent: int(actions[team.agents.index(agent), 0]) for agent in observations}
+        self,
+        observations: Mapping[Any, Any],
+        greedy: bool = False,
+        *,
+        infos: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Any]:
+        """An action for each agent given, drawn from its policy unless `greedy`.
 
-    @tf.function(jit_compile=True, autograph=False)
-    def _act(self, observation: tf.Tensor, seed: tf.Tensor, greedy: bool) -> tf.Tensor:
-        log_policy = self.policy(observation, self.team.real_actions[..., None])
-        uniform = tf.random.stateless_uniform([self.team.size, 1], seed)
-        return categorical.sample(categorical.greedy(log_policy) if greedy else log_policy, uniform)
+        `infos` is needed where the environment puts its action masks there.
+        """
+        team = self.team
+        given = self.encode(observations, infos)
+        uniform = self._rng.random((team.size, 1), np.float32)
+        behaviour = self._greedy if greedy else self.behaviour
+        actions, _, self._memory = self._choose(behaviour, *given, self._memory, uniform)
+        numbers = actions.numpy()[0]
+        places = {agent: team.agents.index(str(agent)) for agent in observations}
+        return {agent: team.spaces[i].action(numbers[i]) for agent, i in places.items()}
+
+    def encode(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """PettingZoo's dictionaries as observation [1, N, obs_dim], legal and live [1, N]."""
+        team = self.team
+        padded = np.zeros((team.size, team.obs_dim), np.float32)
+        legal, live = team.real_actions, np.zeros(team.size, bool)
+        for agent, observation in observations.items():
+            if str(agent) not in team.agents:
+                raise UserError(catalog.unknown("agent", str(agent), team.agents))
+            if infos is None and team.masks.get(str(agent)) == "info":
+                raise UserError(f"{agent}'s {MASK} is in its info; call act(..., infos=infos)")
+            index = team.agents.index(str(agent))
+            spaces, live[index] = team.spaces[index], True
+            try:
+                padded[index, : spaces.obs_dim] = spaces.flatten(observation)
+                for container in (infos or {}).get(agent), observation:
+                    if (mask := mask_in(container)) is not None:
+                        legal[index, : len(spaces.table)] = spaces.legal(mask)
+            except ValueError as error:
+                raise UserError(f"{agent}'s {error}") from None
+        return padded[None], legal[None], live[None]

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 from bmarl_tf import Config
-from bmarl_tf.learners import losses
 from bmarl_tf.learners.soft_actor_critic import soft_update, step_size
+from bmarl_tf.models import losses
 
 
 def column(*values):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bmarl_tf import Config
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
 from bmarl_tf.models import categorical, pooling
 from bmarl_tf.models.integrator import Integrator
 from bmarl_tf.models.policy import Policy

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from bmarl_tf import Config
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
 from bmarl_tf.models.posterior import Posterior
 
 WIDTH, ROWS = 6, 90

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bmarl_tf.data.episodes import Team
+from bmarl_tf.envs.team import Team
 from bmarl_tf.models.scaling import ValueScaler
 from bmarl_tf.models.sharing import Sharing
 

@@ -25,10 +25,54 @@ def soft_target(
     return reward + discount * categorical.expectation(next_log_policy, soft_values)
 
 
+def taken(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """The value of the action taken. values [N, actions, K], action [N, K] -> [N, K]."""
+    return tf.reduce_sum(values * tf.one_hot(action, values.shape[1], axis=1), axis=1)
+
+
 def critic_loss(values: tf.Tensor, action: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """The taken action's squared error. values [N, actions, K]; the others [N, K] -> [N, K]."""
-    taken = tf.reduce_sum(values * tf.one_hot(action, values.shape[1], axis=1), axis=1)
-    return tf.square(taken - target)
+    return tf.square(taken(values, action) - target)
+
+
+def atoms_target(
+    reward: tf.Tensor, discount: tf.Tensor, probabilities: tf.Tensor, atoms: tf.Tensor
+) -> tf.Tensor:
+    """The distribution of reward + discount · atom, projected back on the evenly spaced atoms.
+
+    reward and discount [N, K], probabilities [N, atoms, K], atoms [atoms] -> [N, atoms, K].
+    """
+    moved = reward[:, None] + discount[:, None] * atoms[:, None]
+    place = (tf.clip_by_value(moved, atoms[0], atoms[-1]) - atoms[0]) / (atoms[1] - atoms[0])
+    # Each moved atom's mass is split between its two neighbours, by nearness.
+    nearness = 1 - tf.abs(place[:, :, None] - tf.range(atoms.shape[0], dtype=tf.float32)[:, None])
+    return tf.reduce_sum(tf.nn.relu(nearness) * probabilities[:, :, None], axis=1)
+
+
+def cross_entropy(log_probabilities: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """Both [N, atoms, K] -> [N, K]."""
+    return -tf.reduce_sum(target * log_probabilities, axis=1)
+
+
+def double_q(live: tf.Tensor, target: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    """The target network's value of the live one's best legal action.
+
+    All [N, actions, K] -> [N, K].
+    """
+    return taken(target, tf.argmax(tf.where(legal, live, tf.float32.min), axis=1))
+
+
+def discrepancy(particles: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """The squared maximum mean discrepancy of two sets, under the kernel −|x − y|.
+
+    Both [N, particles, K] -> [N, K].
+    """
+
+    def distance(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(tf.abs(left[:, :, None] - right[:, None]), [1, 2])
+
+    within = distance(particles, particles) + distance(target, target)
+    return 2 * distance(particles, target) - within
 
 
 def actor_loss(log_policy: tf.Tensor, values: tf.Tensor, alpha: float) -> tf.Tensor:

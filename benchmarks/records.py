@@ -1,0 +1,74 @@
+"""Trains runs for the score tables, one per core, and remembers them in build/scores.
+
+A stopped command goes on where it was. Delete that folder after changing the code.
+"""
+
+import concurrent.futures
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bmarl_tf
+from benchmarks import machine
+from bmarl_tf import runtime
+from bmarl_tf.runs.files import write_text
+from bmarl_tf.runs.metrics import SCORE_EPISODES
+from launch.train import COMMAND_LINE
+
+ROW = 100  # episodes per row of metrics.csv
+
+Record = dict[str, Any]
+
+
+def folder_of(flags: list[str]) -> Path:
+    settings = json.dumps(bmarl_tf.Config(**COMMAND_LINE.parse(flags)).stored(), sort_keys=True)
+    return machine.ROOT / "build" / "scores" / hashlib.sha256(settings.encode()).hexdigest()[:16]
+
+
+def train_and_score(flags: list[str]) -> None:
+    """Keeps the online reward of each row, and scores on fresh episodes with some at random."""
+    runtime.silence()
+    config, folder = bmarl_tf.Config(**COMMAND_LINE.parse(flags)), folder_of(flags)
+    run = bmarl_tf.resume(folder) if folder.exists() else bmarl_tf.train(config, folder)
+    roles = ["", *run.team.role_names] if config.env == "predator_prey" else []
+    roles = ["", "all"] if config.outside else roles
+    record = {
+        "online": run.metrics["reward_per_step"].tolist(),
+        "seconds": run.metrics["seconds"][-1],
+        "random": {role: bmarl_tf.evaluate(run, random_role=role) for role in roles},
+    }
+    write_text(folder / "record.json", json.dumps(record))
+    for replay in folder.glob("checkpoints/replay-*"):
+        replay.unlink()
+
+
+def seeded(flags: str, seed: int) -> list[str]:
+    return [*flags.split(), f"--seed={seed}", "--threads=1"]
+
+
+def records(flags: str, seeds: Iterable[int]) -> list[Record]:
+    def record(seed: int) -> Record:
+        path = folder_of(seeded(flags, seed)) / "record.json"
+        if not path.exists():
+            machine.isolated("benchmarks.records:train_and_score", seeded(flags, seed), cores=None)
+        return json.loads(path.read_text())
+
+    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(record, seeds))
+
+
+def scores(flags: str, seeds: Iterable[int], episode: int | None = None) -> np.ndarray:
+    """Each seed's online reward over the 1,000 episodes up to `episode`, or up to the end."""
+    end = episode and episode // ROW
+    curves = (record["online"][:end] for record in records(flags, seeds))
+    return np.array([np.mean(curve[-SCORE_EPISODES // ROW :]) for curve in curves])
+
+
+def row(name: str, figures: np.ndarray, digits: int = 3) -> list[str]:
+    """A table's row: each seed's figure, then their mean."""
+    return [name, *(f"{figure:.{digits}f}" for figure in [*figures, figures.mean()])]

@@ -1,0 +1,1 @@
+"""A run's actors as models that need nothing of this library."""

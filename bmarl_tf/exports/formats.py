@@ -1,0 +1,68 @@
+"""Writes agents into a folder, as a SavedModel for TF Serving or as LiteRT files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from bmarl_tf.errors import UserError
+from bmarl_tf.exports.agents import Agent
+
+_DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+_MAX_WARMUP_REQUESTS = 1000  # TF Serving refuses more
+
+
+def _signature(agents: Sequence[Agent], together: bool) -> Any:
+    prefixes = [f"{agent.key}_" if together else "" for agent in agents]
+    pairs = list(zip(agents, prefixes, strict=True))
+
+    def act(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {k: v for agent, prefix in pairs for k, v in agent(inputs, prefix).items()}
+
+    specs = {k: v for agent, prefix in pairs for k, v in agent.specs(prefix).items()}
+    return tf.function(act, autograph=False).get_concrete_function(**specs)
+
+
+def _module(agents: Sequence[Agent]) -> tf.Module:
+    """Plain variables. A Keras model held here would fail in TF Serving's loader."""
+    module = tf.Module()
+    actors = dict.fromkeys(agent.actor for agent in agents)
+    module.weights = [weight.value for actor in actors for weight in actor.weights]
+    return module
+
+
+def _describe(agents: Sequence[Agent], folder: Path) -> None:
+    described = {agent.name: agent.description() for agent in agents}
+    (folder / "agents.json").write_text(json.dumps(described) + "\n", encoding="utf-8")
+
+
+def write_saved_model(agents: Sequence[Agent], folder: Path) -> None:
+    if any(agent.name == _DEFAULT for agent in agents):
+        raise UserError(f"an agent is named {_DEFAULT}, which is the whole team's signature")
+    signatures = {_DEFAULT: _signature(agents, together=True)}
+    signatures |= {agent.name: _signature([agent], together=False) for agent in agents}
+    tf.saved_model.save(_module(agents), str(folder), signatures)
+
+    (extra := folder / "assets.extra").mkdir()
+    _describe(agents, extra)
+    with tf.io.TFRecordWriter(str(extra / "tf_serving_warmup_requests")) as writer:
+        for name, signature in list(signatures.items())[:_MAX_WARMUP_REQUESTS]:
+            log = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = name
+            for key, spec in signature.structured_input_signature[1].items():
+                zeros = tf.make_tensor_proto(np.zeros((1, spec.shape[1]), np.float32))
+                log.predict_log.request.inputs[key].CopyFrom(zeros)
+            writer.write(log.SerializeToString())
+
+
+def write_litert(agents: Sequence[Agent], folder: Path) -> None:
+    for agent in agents:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions(
+            [_signature([agent], together=False)], _module([agent])
+        )
+        (folder / f"{agent.key}.tflite").write_bytes(converter.convert())
+    _describe(agents, folder)

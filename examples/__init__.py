@@ -1,0 +1,1 @@
+"""Practical problems, written as a user would write them."""

@@ -1,0 +1,43 @@
+"""Writes a run's actors as the next version of a model to deploy.
+
+python -m launch.export --run_dir=DIR --export_dir=OUT
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import bmarl_tf
+from bmarl_tf.errors import UserError
+from bmarl_tf.exports import versions
+from bmarl_tf.settings import Setting
+from launch import command
+from launch.flags import CommandLine
+
+COMMAND_LINE = CommandLine(
+    __doc__,
+    {
+        "run_dir": Setting("", "The run's folder."),
+        "export_dir": Setting("", "The folder that holds the model's numbered versions."),
+        "format": Setting(
+            "saved_model",
+            "A SavedModel for TF Serving, or a LiteRT file per agent for devices.",
+            choices=tuple(versions.FORMATS),
+        ),
+    },
+)
+
+
+def main(argv: Sequence[str]) -> int:
+    given = COMMAND_LINE.parse(argv)
+    if not {"run_dir", "export_dir"} <= given.keys():
+        raise UserError("--run_dir and --export_dir are needed: the run, and where to put it")
+    export_dir, format = Path(given["export_dir"]).expanduser(), given.get("format", "saved_model")
+    versions.next_version(export_dir, format)
+    run = bmarl_tf.load(given["run_dir"])
+    version = bmarl_tf.export(run, export_dir, format)
+    print(f"Wrote {version}: {', '.join(run.team.agents)}, after {run.episode:,} episodes")
+    return 0
+
+
+if __name__ == "__main__":
+    command.run(main)
