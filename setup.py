@@ -15,7 +15,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["bmarl_tf*", "launch*", "mpe_envs*"]),
-    package_data={"launch": ["presets/*.flags"]},
+    package_data={"launch": ["presets/*.flags"], "bmarl_tf.report": ["page.html", "paper.csv"]},
     install_requires=[
         "absl-py>=2.1",
         "cloudpickle>=3",
@@ -27,7 +27,7 @@ setup(
         "pettingzoo>=1.25",
         "pillow>=10.1",
         "psutil>=5.9",
-        "scipy>=1.11",
+        "scipy>=1.15",
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "tensorflow-probability[tf]>=0.25",
@@ -36,6 +36,7 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
+        "sweep": ["distributed>=2025.1"],
         "window": ["pygame-ce>=2.5"],
         "dev": [
             "ai-edge-litert",
@@ -45,6 +46,7 @@ setup(
             "mypy",
             "pygame-ce",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "setuptools",
         ],

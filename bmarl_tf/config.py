@@ -155,6 +155,17 @@ class Config(Settings):
         settings = {name: getattr(self, name) for name in self.declared()}
         return {k: v for k, v in settings.items() if v is not None} | {"env": self.env_name}
 
+    def replay_capacity(self, episode_length: int) -> int:
+        """`buffer_size` in episodes, rounded up to whole rounds, or in rows if lengths vary."""
+        if not episode_length:
+            return self.buffer_size
+        if self.buffer_size < (per_round := self.num_envs * episode_length):
+            raise UserError(
+                f"buffer_size is {self.buffer_size}, but one round of {self.num_envs} episodes "
+                f"(num_envs) is {per_round} transitions"
+            )
+        return math.ceil(self.buffer_size / per_round) * self.num_envs
+
     @property
     def method(self) -> Algorithm:
         return ALGORITHMS[self.algorithm]

@@ -114,3 +114,8 @@ def _located(place: str) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{place}{error}") from None
+
+
+def listed(text: str) -> list[str]:
+    """The items of a flag that takes several, with commas between."""
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -45,7 +45,7 @@ def main(argv: Sequence[str]) -> int:
 
     if run.episode < run.config.total_episodes:
         print(f"Stopped at episode {run.episode:,}, and saved. To go on:")
-        print(f"  {command.suggestion('train', run.path, '--resume')}")
+        print(f"  {command.suggestion('train', f'--run_dir={run.path}', '--resume')}")
         return 128 + progress.signal
     score, episodes = recent_mean(run.metrics, "reward_per_step")
     roles = (
@@ -54,7 +54,7 @@ def main(argv: Sequence[str]) -> int:
     )
     print(f"Reward per step over the last {episodes:,} episodes: {score:.3f} ({', '.join(roles)})")
     print(f"The learning curve is {RunFolder(run.path).curve}. Next, score it on fresh episodes:")
-    print(f"  {command.suggestion('evaluate', run.path)}")
+    print(f"  {command.suggestion('evaluate', f'--run_dir={run.path}')}")
     return 0
 
 

@@ -60,9 +60,9 @@ class Checkpoints:
         for segment, arrays in new:
             _write(self._segment_path(segment), arrays)
             segments.append(segment)
-        _write(self._state_path(episode), state | {"segments": np.array(segments)})
+        _write(self.state_path(episode), state | {"segments": np.array(segments)})
 
-        keep = {self._state_path(episode), self._state_path(self.episode)}
+        keep = {self.state_path(episode), self.state_path(self.episode)}
         keep.update(map(self._segment_path, segments + self._segments))
         self.episode, self._segments = episode, segments
         for path in self.path.iterdir():
@@ -75,7 +75,7 @@ class Checkpoints:
         damage = []
         for episode in self.episodes():
             try:
-                state = _read(self._state_path(episode))
+                state = _read(self.state_path(episode))
                 segments = [(start, stop) for start, stop in state.pop("segments").tolist()]
                 take(state, ((s, _read(self._segment_path(s))) for s in segments))
             except DamagedError as error:
@@ -99,7 +99,7 @@ class Checkpoints:
             raise UserError(f"{self.path.parent} has no checkpoint yet")
         return found
 
-    def _state_path(self, episode: int) -> Path:
+    def state_path(self, episode: int) -> Path:
         return self.path / f"state-{episode:09d}.npz"
 
     def _segment_path(self, segment: Segment) -> Path:

@@ -19,10 +19,10 @@ import filelock
 from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
 from bmarl_tf.runs.checkpoints import Checkpoints
-from bmarl_tf.runs.files import write_text
+from bmarl_tf.runs.files import replacing, write_text
 from bmarl_tf.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PACKAGES = ("tensorflow", "tensorflow-probability", "keras", "numpy")
 
 
@@ -86,6 +86,13 @@ class RunFolder:
 
     def config(self) -> Config:
         """The settings that the run was last trained with."""
+        try:
+            return Config(**self.settings())
+        except TypeError as error:
+            raise UserError(f"{self.record} is damaged: {error}") from None
+
+    def settings(self) -> dict[str, Any]:
+        """The same, as they were written."""
         if not self.record.is_file():
             raise UserError(f"{self.path} holds no run: it has no {self.record.name}")
         try:
@@ -95,7 +102,7 @@ class RunFolder:
                     f"{self.path} has format version {record['format_version']}, and this "
                     f"release reads up to {FORMAT_VERSION}; upgrade bmarl-tf"
                 )
-            return Config(**record["settings"])
+            return dict(record["settings"])
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.record} is damaged: {error}") from None
 
@@ -133,6 +140,21 @@ class RunFolder:
         record = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings}
         write_text(self.record, json.dumps(record, indent=2) + "\n")
         write_text(self.flags, "".join(f"--{k}={flag_text(v)}\n" for k, v in settings.items()))
+
+    def portable_files(self) -> list[Path]:
+        """All that reporting, evaluating and exporting need. Resuming needs replay too."""
+        newest = self.checkpoints.state_path(self.checkpoints.episodes()[0])
+        return [self.record, self.flags, self.metrics, self.curve, self.events, newest]
+
+    def receive(self, files: dict[str, bytes]) -> None:
+        """Takes the portable files of this run, from a copy that was finished elsewhere."""
+        self.checkpoints.path.mkdir(parents=True, exist_ok=True)
+        with self._exclusive():
+            for name, content in files.items():
+                if not (self.path / name).resolve().is_relative_to(self.path.resolve()):
+                    raise UserError(f"a worker sent {name}, which is not a file of a run")
+                with replacing(self.path / name) as file:
+                    file.write(content)
 
     def _require_unused(self) -> None:
         if self.record.exists():

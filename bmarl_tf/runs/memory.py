@@ -1,7 +1,6 @@
 """Refuses a run that cannot fit in memory, before anything large is allocated."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 
 import psutil
@@ -16,19 +15,10 @@ from bmarl_tf.models.sharing import Sharing
 
 @contextlib.contextmanager
 def fitting(config: Config, team: Team) -> Iterator[int]:
-    """Replay's capacity, to allocate within this block: in episodes, or in rows if they vary."""
-    if steps := team.episode_length:
-        per_round = config.num_envs * steps
-        if config.buffer_size < per_round:
-            raise UserError(
-                f"buffer_size is {config.buffer_size}, but one round of {config.num_envs} episodes "
-                f"(num_envs) is {per_round} transitions"
-            )
-        capacity = math.ceil(config.buffer_size / per_round) * config.num_envs
-        replay = capacity * episode_bytes(team, steps)
-    else:
-        capacity = config.buffer_size
-        replay = capacity * (episode_bytes(team, 1) - episode_bytes(team, 0))
+    """Replay's capacity, to allocate within this block."""
+    capacity, steps = config.replay_capacity(team.episode_length), team.episode_length
+    row = episode_bytes(team, 1) - episode_bytes(team, 0)
+    replay = capacity * (episode_bytes(team, steps) if steps else row)
 
     def refusal(available: str) -> UserError:
         return UserError(

@@ -20,7 +20,9 @@ class Metrics:
         self.columns = [
             *("episode", "env_steps", "seconds", "reward_per_step"),
             *(f"reward_per_step_{role}" for role in roles),
-            *("reward_std", "entropy", *LEARNER_COLUMNS),
+            *("reward_std", "entropy"),
+            *(f"reward_std_{role}" for role in roles),
+            *LEARNER_COLUMNS,
         ]
         self.rows: list[list[float]] = []
         self._roles = len(roles)
@@ -45,6 +47,9 @@ class Metrics:
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.rows, self._pending = state["metrics/rows"].tolist(), state["metrics/pending"]
+        for row in self.rows:  # Format 1 has no deviation by role.
+            at = -len(LEARNER_COLUMNS)
+            row[at:at] = [math.nan] * (len(self.columns) - len(row))
 
     def _row(self, records: np.ndarray, seconds: float) -> list[float]:
         edges = np.cumsum([1, 1, self._roles, self._roles])
@@ -59,6 +64,7 @@ class Metrics:
             *(reward.sum(0) / np.where(steps.any(0), steps.sum(0), math.nan)),
             np.std(reward.sum(1) / steps.sum(1)),
             entropy.sum() / steps.sum(),
+            *(reward / np.ma.masked_equal(steps, 0)).std(0).filled(math.nan),
             *(column.mean() if len(column) else math.nan for column in known),
         ]
 

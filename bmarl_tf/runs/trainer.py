@@ -17,7 +17,7 @@ from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.runs.loop import Loop
 from bmarl_tf.runs.metrics import Metrics
 from bmarl_tf.runs.monitor import Monitor
-from bmarl_tf.runs.reports import Reports
+from bmarl_tf.runs.outputs import Outputs
 from bmarl_tf.runs.run import Run
 
 _CURVE_EVERY_SECONDS = 60
@@ -43,9 +43,9 @@ class Trainer:
         """Trains to the end, or until the monitor says stop."""
         try:
             self._folder.write_config(self._config)
-            reports = Reports(self._folder, self._metrics.columns, self._metrics.rows)
-            with contextlib.closing(reports):
-                self._train(reports)
+            outputs = Outputs(self._folder, self._metrics.columns, self._metrics.rows)
+            with contextlib.closing(outputs):
+                self._train(outputs)
         except DivergedError as error:
             raise DivergedError(f"{error}. {self._what_is_kept()}") from None
         except EnvError as error:
@@ -64,7 +64,7 @@ class Trainer:
     def state(self) -> Arrays:
         return self.loop.state() | self._metrics.state() | {"seconds": np.array(self._seconds())}
 
-    def _train(self, reports: Reports) -> None:
+    def _train(self, outputs: Outputs) -> None:
         config, loop, metrics = self._config, self.loop, self._metrics
         title = f"{config.algorithm} on {config.env_name}, seed {config.seed}"
         self._monitor.start(self._folder.path, loop.episode, config.total_episodes)
@@ -72,7 +72,7 @@ class Trainer:
         while loop.episode < config.total_episodes and not self._monitor.should_stop():
             records = loop.round()
             with loop.timing("logging"):
-                reports.append(metrics.add(records, self._seconds()))
+                outputs.append(metrics.add(records, self._seconds()))
                 row = (
                     dict(zip(metrics.columns, metrics.rows[-1], strict=True))
                     if metrics.rows
@@ -80,14 +80,14 @@ class Trainer:
                 )
                 self._monitor.progress(loop.episode, row)
                 if time.perf_counter() - drawn > _CURVE_EVERY_SECONDS:
-                    reports.draw_curve(title)
+                    outputs.draw_curve(title)
                     drawn = time.perf_counter()
             if loop.episode % config.checkpoint_every < config.num_envs:
                 self._save()
         self._save()
         if loop.episode == config.total_episodes:
-            reports.append(metrics.remainder(self._seconds()))
-        reports.draw_curve(title)
+            outputs.append(metrics.remainder(self._seconds()))
+        outputs.draw_curve(title)
 
     def _save(self) -> None:
         checkpoints, loop = self._folder.checkpoints, self.loop

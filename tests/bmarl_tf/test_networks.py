@@ -15,8 +15,9 @@ from bmarl_tf.models.scaling import Moments
 from bmarl_tf.models.sharing import Sharing
 
 ROLES = ("a", "a", "a", "a", "b", "b")
-TEAM = Team(tuple(f"{r}_{i}" for i, r in enumerate(ROLES)), ROLES, (4,) * 6, (3,) * 6, 1)
+TEAM = Team.plain(tuple(f"{r}_{i}" for i, r in enumerate(ROLES)), ROLES, (4,) * 6, (3,) * 6, 1)
 OBSERVATION = np.random.default_rng(0).normal(size=(6, 4, 5)).astype(np.float32)
+LEGAL = np.ones((6, 3, OBSERVATION.shape[-1]), bool)
 both_algorithms = pytest.mark.parametrize("algorithm", ["bmarl", "bmarl_plus"])
 
 
@@ -41,16 +42,18 @@ def test_features_follow_every_action_but_the_agents_own(algorithm):
 
 @both_algorithms
 def test_an_actor_follows_its_own_observation_alone(algorithm):
-    policy, legal = Policy(Config(algorithm=algorithm), TEAM), TEAM.real_actions[..., None]
+    policy, legal = Policy(Config(algorithm=algorithm), TEAM), LEGAL
     for own in np.eye(6, dtype=bool):
         moved = OBSERVATION + own[:, None, None]
-        assert changed(policy(OBSERVATION, legal), policy(moved, legal)) == list(own)
+        assert changed(policy(OBSERVATION, legal, None)[0], policy(moved, legal, None)[0]) == list(
+            own
+        )
 
 
 @pytest.mark.parametrize(("share", "owners"), [(True, [0, 0, 0, 0, 4, 4]), (False, range(6))])
 def test_only_a_shared_role_acts_alike(share, owners):
     same = np.tile(OBSERVATION[:1], (6, 1, 1))
-    output = Policy(Config(share_roles=share), TEAM)(same, TEAM.real_actions[..., None]).numpy()
+    output = Policy(Config(share_roles=share), TEAM)(same, LEGAL, None)[0].numpy()
     first_alike = [next(j for j in range(6) if np.allclose(output[j], row)) for row in output]
     assert first_alike == list(owners)
 

@@ -9,7 +9,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.models.posterior import Posterior
 
 WIDTH, ROWS = 6, 90
-TEAM = Team(("a_0", "b_0"), ("a", "b"), (1, 1), (3, 3), 1)
+TEAM = Team.plain(("a_0", "b_0"), ("a", "b"), (1, 1), (3, 3), 1)
 
 
 def by_svd(features, targets, prior, noise):

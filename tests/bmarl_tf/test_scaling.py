@@ -5,7 +5,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.models.scaling import ValueScaler
 from bmarl_tf.models.sharing import Sharing
 
-TEAM = Team(("a_0",), ("a",), (1,), (2,), 1)
+TEAM = Team.plain(("a_0",), ("a",), (1,), (2,), 1)
 
 
 @pytest.mark.parametrize("steps", [1, 3, 400])

@@ -79,7 +79,7 @@ def test_the_run_folder(unbroken):
     expected = [float(row["reward_per_step"]) for row in table]
     np.testing.assert_allclose([event.value for event in events], expected, rtol=1e-6)
     assert Image.open(unbroken / "curve.png").width > 400
-    assert json.loads((unbroken / "run.json").read_text())["format_version"] == 1
+    assert json.loads((unbroken / "run.json").read_text())["format_version"] == 2
 
 
 def test_a_run_that_is_stopped_killed_mid_save_and_extended_equals_an_unbroken_one(

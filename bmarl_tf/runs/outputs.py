@@ -15,7 +15,7 @@ from bmarl_tf.runs.folder import RunFolder
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
-class Reports:
+class Outputs:
     """Starts each file again from `rows`, which drops whatever followed the checkpoint."""
 
     def __init__(self, folder: RunFolder, columns: list[str], rows: list[list[float]]) -> None:

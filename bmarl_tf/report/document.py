@@ -1,0 +1,108 @@
+"""Puts the tables and figures together: as one page, or as separate files."""
+
+import base64
+import dataclasses
+import html
+import json
+import re
+import string
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import matplotlib
+
+from bmarl_tf.report import grouping, marl_eval, paper, plots, tables
+from bmarl_tf.report.markup import Table, markdown_text
+from bmarl_tf.report.reading import Log
+from bmarl_tf.report.statistics import Summary
+from bmarl_tf.runs.metrics import SCORE_EPISODES
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    title: str
+    stem: str  # of its files' names
+    plots: list[tuple[plots.Plot, bytes]]  # each with its SVG
+    tables: list[Table]
+
+
+class Report:
+    """A section per task, and the list of runs."""
+
+    def __init__(
+        self, logs: Sequence[Log], window: int = SCORE_EPISODES, with_paper: bool = False
+    ) -> None:
+        self.tasks, self._window = grouping.tasks(logs), window
+        unfinished = sum(not log.finished for log in logs)
+        self.headline = f"{len(logs):,} run{'s' * (len(logs) > 1)}" + (
+            f", {unfinished:,} unfinished" if unfinished else ""
+        )
+        self.sections: list[Section] = []
+        for task in self.tasks:
+            self._add(task, paper.reported(task) if with_paper else {})
+        self.sections.append(Section("Runs", "all", [], [tables.runs(logs, self.tasks)]))
+
+    def page(self, title: str) -> str:
+        """HTML that needs no other file, and runs no script."""
+        links = (f'<li><a href="#{s.stem}">{html.escape(s.title)}</a></li>' for s in self.sections)
+        parts = [
+            f"<p>{self.headline}. A score is the environment's reward per agent per step in "
+            "training, exploration included. Only runs that differ by nothing but their seed are "
+            f"averaged.</p><ul>{''.join(links)}</ul>"
+        ]
+        for section in self.sections:
+            parts.append(
+                f'<h2 id="{section.stem}">{html.escape(section.title)}</h2><div class="plots">'
+            )
+            for plot, svg in section.plots:
+                caption, data = html.escape(plot.caption), base64.b64encode(svg).decode()
+                parts.append(
+                    f'<figure><img alt="{caption}" src="data:image/svg+xml;base64,{data}">'
+                    f"<figcaption>{caption}</figcaption></figure>"
+                )
+            parts += ["</div>", *(table.html() for table in section.tables)]
+        template = string.Template(Path(__file__).with_name("page.html").read_text("utf-8"))
+        return template.substitute(title=html.escape(title), body="\n".join(parts))
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """Each table and figure in each of its formats, all as Markdown, and marl-eval's JSON."""
+        markdown = []
+        for section in self.sections:
+            markdown.append(f"## {markdown_text(section.title)}\n")
+            for plot, svg in section.plots:
+                name, caption = f"{section.stem}-{_stem(plot.name)}", markdown_text(plot.caption)
+                yield from {f"{name}.svg": svg, f"{name}.pdf": plot.saved("pdf")}.items()
+                markdown.append(f"![{caption}]({name}.svg)\n\n{caption}\n")
+            for table in section.tables:
+                formats = {"md": table.markdown(), "csv": table.csv(), "tex": table.latex()}
+                for suffix, text in formats.items():
+                    yield f"{section.stem}-{table.name}.{suffix}", text.encode()
+                markdown.append(formats["md"])
+        yield "report.md", "\n".join(markdown).encode()
+        yield "marl_eval.json", json.dumps(marl_eval.layout(self.tasks, self._window)).encode()
+
+    def _add(self, task: grouping.Task, reported: paper.Reported) -> None:
+        window = self._window
+        summaries = [Summary.of(task, group, window) for group in task.groups]
+        with matplotlib.rc_context(plots.SETTINGS):
+            drawn = [
+                *plots.curves(task, summaries, reported),
+                *plots.intervals(summaries),
+                *plots.sweeps(summaries),
+            ]
+        written = [
+            tables.checkpoints(task, window, reported),
+            tables.spread(summaries, window),
+            tables.ranking(summaries),
+            *tables.pairs(summaries),
+        ]
+        stem = _stem(task.title)
+        if stem in (section.stem for section in self.sections):
+            stem += f"-{len(self.sections)}"
+        self.sections.append(
+            Section(task.title, stem, [(p, p.saved("svg")) for p in drawn], written)
+        )
+
+
+def _stem(title: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:100]

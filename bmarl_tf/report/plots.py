@@ -1,0 +1,209 @@
+"""The report's figures."""
+
+import collections
+import dataclasses
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bmarl_tf.report import grouping, statistics
+from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.paper import Reported
+from bmarl_tf.report.statistics import Summary
+
+# From Okabe and Ito's palette and Paul Tol's muted one. No palette keeps fourteen colours
+# apart for every reader, so each algorithm has its own marker too.
+STYLES = {
+    "bmarl": ("#0072B2", "o"),
+    "bmarl_plus": ("#000000", "*"),
+    "maac": ("#D55E00", "s"),
+    "maddpg": ("#009E73", "^"),
+    "mad3pg": ("#E69F00", "v"),
+    "iql": ("#999999", "x"),
+    "vdn": ("#56B4E9", "D"),
+    "qmix": ("#CC79A7", "P"),
+    "mmd_mix": ("#882255", "X"),
+    "bmarl_no_entropy": ("#44AA99", "<"),
+    "bmarl_point": ("#CC6677", ">"),
+    "bmarl_point_no_entropy": ("#999933", "p"),
+    "bmarl_ensemble": ("#332288", "d"),
+    "bmarl_c51": ("#AA4499", "h"),
+}
+_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
+_POINTS = 50
+_MOST_LINES = len(STYLES)
+_REWARD = "reward per agent per step"
+SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # A run's name may hold a dollar sign.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.hashsalt": "bmarl",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    figure: Figure
+
+    def saved(self, format: str) -> bytes:
+        file, undated = io.BytesIO(), {"CreationDate" if format == "pdf" else "Date": None}
+        with matplotlib.rc_context(SETTINGS):
+            self.figure.savefig(file, format=format, metadata=undated)
+        return file.getvalue()
+
+
+def _style(algorithm: str, variant: int = 0) -> dict[str, Any]:
+    colour, marker = STYLES.get(algorithm, ("#555555", "."))
+    return {"color": colour, "marker": marker, "linestyle": _DASHES[variant % len(_DASHES)]}
+
+
+class _Chart:
+    """Axes, and below them a legend that the figure grows to hold."""
+
+    def __init__(self, xlabel: str, ylabel: str = _REWARD) -> None:
+        self.axes: Axes = Figure(layout="constrained").subplots()
+        self.axes.set(xlabel=xlabel, ylabel=ylabel)
+        self._drawn: collections.Counter[str] = collections.Counter()
+        self._legend: list[tuple[Any, str]] = []
+
+    def line(self, algorithm: str, label: str, x: Any, seeds: np.ndarray, **more: Any) -> None:
+        """The mean of `seeds` [seeds, points], in the band of its 95% interval."""
+        count, mean, _, reach = statistics.across_seeds(seeds)
+        if not count.any():
+            return
+        style = _style(algorithm, self._drawn[algorithm]) | {
+            "markevery": (len(self._legend) % 10, 10)
+        }
+        self._drawn[algorithm] += 1
+        (line,) = self.axes.plot(x, mean, linewidth=1.4, **(style | more))
+        self.axes.fill_between(
+            x, mean - reach, mean + reach, color=style["color"], alpha=0.13, lw=0
+        )
+        fewest, most = count[count > 0].min(), count.max()
+        self._legend.append((line, f"{label} (n={most if fewest == most else f'{fewest}–{most}'})"))
+
+    def marks(self, algorithm: str, label: str, x: Any, y: Any) -> None:
+        hollow = {"linestyle": "", "markerfacecolor": "none", "markersize": 7}
+        self._legend.append((self.axes.plot(x, y, **(_style(algorithm) | hollow))[0], label))
+
+    def done(self, name: str, caption: str) -> Plot:
+        figure = self.axes.get_figure()
+        assert isinstance(figure, Figure)
+        labels = [textwrap.fill(label, 70) for _, label in self._legend]
+        columns = 2 if max(map(len, labels), default=0) < 32 else 1
+        lines = sum(label.count("\n") + 1 for label in labels)
+        figure.set_size_inches(4.8, 3.1 + 0.17 * -(-lines // columns))
+        if labels:
+            handles = [handle for handle, _ in self._legend]
+            figure.legend(
+                handles, labels, loc="outside lower center", ncols=columns, handlelength=3
+            )
+        return Plot(name, caption, figure)
+
+
+def _shown(summaries: Sequence[Summary]) -> tuple[list[Summary], str]:
+    """The groups that one figure can tell apart, and a note if that is not all."""
+    ranked = sorted(summaries, key=lambda summary: -summary.rank)
+    algorithms = [summary.group.algorithm for summary in ranked]
+    each = min(max(_MOST_LINES // len(set(algorithms)), 1), len(_DASHES))
+    each = len(_DASHES) if len(ranked) <= _MOST_LINES else each
+    kept = {s for i, s in enumerate(ranked) if algorithms[:i].count(algorithms[i]) < each}
+    note = f" Only the best {each} of each algorithm's settings are drawn." * (
+        len(kept) < len(ranked)
+    )
+    return [summary for summary in summaries if summary in kept], note
+
+
+def _grid(group: Group) -> tuple[np.ndarray, float]:
+    """Where a curve has its points, and the episodes that each averages."""
+    points = min(_POINTS, -(-group.planned // group.logs[0].settings["log_every"]))
+    return np.linspace(0, group.planned, points + 1)[1:], group.planned / points
+
+
+def curves(task: Task, summaries: Sequence[Summary], paper: Reported) -> Iterator[Plot]:
+    shown, note = _shown(summaries)
+    reward, timed = _Chart("episode"), _Chart("wall time in seconds, compiling included")
+    entropy = _Chart("episode", "policy entropy in nats")
+    for group in (summary.group for summary in shown):
+        ends, window = _grid(group)
+        scores = statistics.curves(task, group, ends, window)
+        seconds = statistics.across_seeds(
+            np.array([log.total("seconds", ends) for log in group.logs])
+        )
+        label = group.label + ", unfinished" * (len(group.finished) < len(group.logs))
+        reward.line(group.algorithm, label, ends, scores)
+        timed.line(group.algorithm, label, seconds[1], scores)
+        entropies = [log.means(log.columns["entropy"], ends, window) for log in group.logs]
+        entropy.line(group.algorithm, label, ends, np.array(entropies))
+    for algorithm, figures in paper.items():
+        episodes = [episode or task.planned for episode in figures]
+        reward.marks(algorithm, f"{algorithm} (paper)", episodes, [x for x, _ in figures.values()])
+    yield reward.done(
+        "curves", f"Learning curves: the mean of n seeds, in its 95% t interval.{note}"
+    )
+    yield timed.done("wall_time", "The same against time, which compares only on one machine.")
+    yield entropy.done("entropy", "The entropy of the policies in training, over all agents.")
+
+
+def intervals(summaries: Sequence[Summary]) -> Iterator[Plot]:
+    shown, note = _shown(summaries)
+    if not (ranked := sorted((s for s in shown if len(s.scores)), key=lambda s: s.rank)):
+        return
+    labels = [textwrap.fill(s.group.label, 26) for s in ranked]
+    height = max(0.28, 0.16 * max(label.count("\n") + 1 for label in labels))
+    figure = Figure((4.8, 0.9 + height * len(ranked)), layout="constrained")
+    axes = figure.subplots()
+    for row, summary in enumerate(ranked):
+        style, (value, low, high) = _style(summary.group.algorithm), summary.iqm
+        axes.plot(
+            [low, high], [row, row], color=style["color"], lw=7, alpha=0.35, solid_capstyle="butt"
+        )
+        axes.plot(summary.scores, [row] * len(summary.scores), "|", color="#444444", markersize=5)
+        axes.plot(value, row, markersize=7, **style)
+    axes.set(xlabel=_REWARD, ylim=(-0.6, len(ranked) - 0.4))
+    axes.set_yticks(range(len(ranked)), labels)
+    yield Plot(
+        "iqm", f"Interquartile means in 95% bootstrap intervals. Each tick is a seed.{note}", figure
+    )
+
+
+def sweeps(summaries: Sequence[Summary]) -> Iterator[Plot]:
+    """Final score against each flag that varies, a line for each setting of the others."""
+    scored = [summary for summary in summaries if len(summary.scores)]
+    for flag in dict.fromkeys(name for summary in scored for name in summary.group.varied):
+        lines: dict[tuple[str, str], dict[str, Summary]] = collections.defaultdict(dict)
+        values = {}
+        for summary in (s for s in scored if flag in s.group.varied):
+            rest = dict(summary.group.varied)
+            value = rest.pop(flag)
+            values[grouping.text(value)] = grouping.order(value)
+            label = dataclasses.replace(summary.group, varied=rest).label
+            lines[summary.group.algorithm, label][grouping.text(value)] = summary
+        swept = [(key, points) for key, points in lines.items() if len(points) > 1]
+        swept.sort(key=lambda line: -max(summary.rank for summary in line[1].values()))
+        ticks, chart = sorted(values, key=values.__getitem__), _Chart(flag)
+        for (algorithm, label), points in swept[:_MOST_LINES]:
+            present = [tick for tick in ticks if tick in points]
+            seeds = np.full((max(len(s.scores) for s in points.values()), len(present)), np.nan)
+            for column, tick in enumerate(present):
+                seeds[: len(points[tick].scores), column] = points[tick].scores
+            chart.line(algorithm, label, list(map(ticks.index, present)), seeds, markevery=1)
+        chart.axes.set_xticks(range(len(ticks)), ticks, rotation=45 * (len("".join(ticks)) > 40))
+        note = f" Only the best {_MOST_LINES} lines are drawn." * (len(swept) > _MOST_LINES)
+        if swept:
+            yield chart.done(f"against_{flag}", f"The final score against {flag}.{note}")

@@ -1,0 +1,169 @@
+"""The report's tables."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bmarl_tf.report import statistics
+from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
+from bmarl_tf.report.paper import Reported
+from bmarl_tf.report.reading import Log
+from bmarl_tf.report.statistics import Estimate, Summary
+
+CHECKPOINTS = 5
+MOST_COMPARED = 14  # groups, beyond which a table of all pairs is unreadable
+
+
+def _plain(value: float) -> Figures:
+    return Figures(number(value), {"": value})
+
+
+def _whole(value: float) -> Figures:
+    return Figures(f"{value:,.0f}" if math.isfinite(value) else BLANK, {"": value})
+
+
+def _share(value: float) -> Figures:
+    return Figures(f"{value:.1%}" if math.isfinite(value) else BLANK, {"": value})
+
+
+def _interval(estimate: Estimate) -> Figures:
+    value, low, high = estimate
+    bounds = f" ({number(low)} to {number(high)})" if math.isfinite(low) else ""
+    return Figures(number(value) + bounds, {"": value, "low": low, "high": high})
+
+
+def _spread(mean: float, deviation: float, seeds: float = math.nan) -> Figures:
+    shown = number(mean) + (f" ± {number(deviation)}" if math.isfinite(deviation) else "")
+    return Figures(
+        shown + (f" ({seeds})" if seeds > 0 else ""), {"": mean, "sd": deviation, "seeds": seeds}
+    )
+
+
+def _named(group: Group) -> str:
+    unfinished = len(group.logs) - len(group.finished)
+    return group.label + (f" ({unfinished} unfinished)" if unfinished else "")
+
+
+def checkpoints(task: Task, window: int, paper: Reported) -> Table:
+    fifths = np.linspace(0, task.planned, CHECKPOINTS + 1)[1:].round()
+    theirs = {episode for figures in paper.values() for episode in figures if episode}
+    ends = sorted({*map(int, theirs or fifths), task.planned} - {0})
+    rows: list[list[Cell]] = []
+    for group in task.groups:
+        count, mean, deviation, _ = statistics.across_seeds(
+            statistics.curves(task, group, ends, window)
+        )
+        rows.append([_named(group), *map(_spread, mean, deviation, count)])
+    for algorithm, figures in paper.items():
+        at = {task.planned: figures[0]} if 0 in figures else figures
+        rows.append(
+            [f"{algorithm} (paper)", *(_spread(*at.get(end, [math.nan] * 2)) for end in ends)]
+        )
+    caption = (
+        f"Reward per step over the {window:,} episodes up to each checkpoint: the mean ± the "
+        "standard deviation across seeds, and in brackets the seeds that got that far."
+    )
+    if paper:
+        caption += " The paper does not define its ±, which is mostly the spread within a run."
+    if paper and not theirs:
+        caption += " Nor does it say for how long it trained here."
+    return Table("checkpoints", caption, ["method", *(f"{end:,}" for end in ends)], rows)
+
+
+def spread(summaries: Sequence[Summary], window: int) -> Table:
+    known = [s.within for s in summaries if math.isfinite(s.within)]
+    least, span = min(known, default=math.nan), np.ptp(known or 0) or math.nan
+    rows: list[list[Cell]] = [
+        [
+            _named(s.group),
+            _whole(len(s.scores)),
+            _interval(s.mean),
+            *map(_plain, (s.across, s.within)),
+            _share(s.within / (abs(s.mean.value) or math.nan)),
+            *map(_plain, ((s.within - least) / span, s.entropy)),
+            _whole(s.seconds),
+        ]
+        for s in summaries
+    ]
+    header = [
+        "method",
+        "seeds",
+        "mean",
+        "sd across seeds",
+        "sd within a run",
+        "coefficient of variation",
+    ]
+    caption = (
+        f"Finished runs, over their last {window:,} episodes. The mean has its 95% t interval. The "
+        "coefficient of variation is the deviation within a run over the size of the mean, and the "
+        "normalised deviation puts the former between the least (0) and the greatest (1) here."
+    )
+    return Table("spread", caption, [*header, "normalised deviation", "entropy", "seconds"], rows)
+
+
+def ranking(summaries: Sequence[Summary]) -> Table:
+    best, *_ = ranked = sorted(summaries, key=lambda summary: -summary.rank)
+    rows: list[list[Cell]] = [
+        [
+            _named(s.group),
+            _whole(len(s.scores)),
+            _interval(s.iqm),
+            _plain(min(s.scores, default=math.nan)),
+            _interval(
+                Estimate(math.nan)
+                if s is best
+                else statistics.bootstrapped(statistics.improvement, best.scores, s.scores)
+            ),
+        ]
+        for s in ranked
+    ]
+    caption = (
+        "Final scores by interquartile mean, and the probability that a seed of the first method "
+        "beats one of each other. The 95% bootstrap intervals are too narrow with few seeds."
+    )
+    header = ["method", "seeds", "interquartile mean", "worst seed", "the first improves on it"]
+    return Table("ranking", caption, header, rows)
+
+
+def pairs(summaries: Sequence[Summary]) -> Iterator[Table]:
+    ranked = sorted((s for s in summaries if len(s.scores)), key=lambda s: -s.rank)[:MOST_COMPARED]
+    if len(ranked) > 2:
+        rows: list[list[Cell]] = [
+            [
+                f"{place}. {ours.group.label}",
+                _whole(len(ours.scores)),
+                *(
+                    _share(
+                        math.nan
+                        if s is ours
+                        else float(statistics.improvement(ours.scores, s.scores))
+                    )
+                    for s in ranked
+                ),
+            ]
+            for place, ours in enumerate(ranked, 1)
+        ]
+        caption = f"The probability that a row improves on a column, among the best {len(ranked)}."
+        header = ["method", "seeds", *(f"on {place + 1}" for place in range(len(ranked)))]
+        yield Table("improvement", caption, header, rows)
+
+
+def runs(logs: Sequence[Log], tasks: Sequence[Task]) -> Table:
+    labels = {log: group.label for task in tasks for group in task.groups for log in group.logs}
+
+    def row(log: Log) -> list[Cell]:
+        state = "finished" if log.finished else "unfinished"
+        settings = log.settings
+        return [
+            log.name,
+            settings["env"],
+            labels.get(log, settings["algorithm"]),
+            Figures(str(settings["seed"]), {"": settings["seed"]}),
+            *map(_whole, (log.reached, log.planned)),
+            state if log in labels else "left out: it repeats a seed",
+        ]
+
+    header = ["run", "environment", "method", "seed", "episodes", "planned", "state"]
+    return Table("runs", "Every run that was read.", header, list(map(row, logs)))

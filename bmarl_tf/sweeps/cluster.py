@@ -1,0 +1,94 @@
+"""Hands runs to a Dask cluster, and brings their results home."""
+
+import contextlib
+import logging
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import distributed
+
+from bmarl_tf.errors import UserError
+from bmarl_tf.runs.files import write_text
+from bmarl_tf.sweeps import task
+from bmarl_tf.sweeps.plan import Job
+
+_RETRIES = 2
+_SECONDS_TO_CONNECT = 10
+
+_log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def connect(scheduler: str, jobs: int) -> Iterator[distributed.Client]:
+    """The cluster at `scheduler`, or else `jobs` single-threaded workers on this machine."""
+    with contextlib.ExitStack() as stack:
+        where = scheduler or stack.enter_context(
+            distributed.LocalCluster(
+                n_workers=jobs,
+                threads_per_worker=1,
+                protocol="tcp://",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = stack.enter_context(distributed.Client(where, timeout=_SECONDS_TO_CONNECT))
+        except (OSError, ValueError) as error:
+            raise UserError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+        if not client.nthreads():
+            _log.warning("the cluster has no workers yet; runs will start as they join")
+        yield client
+
+
+def _sweep_id(sweep_dir: Path) -> str:
+    """Names this sweep's folder on the workers, so that no other sweep resumes its runs."""
+    if not (path := sweep_dir / ".sweep_id").exists():
+        write_text(path, uuid.uuid4().hex[:12])
+    return path.read_text(encoding="utf-8").strip()
+
+
+def train_all(
+    client: distributed.Client,
+    jobs: Sequence[Job],
+    worker_dir: str | None,
+    progress: Callable[[str, int], None],
+) -> Iterator[tuple[Job, str | None]]:
+    """Each job as it ends, with the cause if it failed.
+
+    Runs train under `worker_dir` on the workers' own disks, or in place if that is None.
+    """
+    sweep_dir, topic = jobs[0].folder.path.parent, f"bmarl-{uuid.uuid4().hex}"
+    sweep_dir.mkdir(parents=True, exist_ok=True)
+    base = f"{worker_dir}/{_sweep_id(sweep_dir)}" if worker_dir else sweep_dir.resolve()
+    client.subscribe_topic(topic, lambda event: progress(*event[1]))
+    waiting = {
+        client.submit(
+            task.train,
+            f"{base}/{job.name}",
+            job.config.stored(),
+            topic,
+            bool(worker_dir),
+            pure=False,
+            retries=_RETRIES,
+            priority=job.config.episodes - job.reached,  # Short runs fill the gaps at the end.
+        ): job
+        for job in jobs
+    }
+    for future in distributed.as_completed(list(waiting)):
+        job, cause = waiting.pop(future), None
+        try:
+            if isinstance(result := future.result(), UserError):
+                raise result
+            if worker_dir:
+                job.folder.receive(result)
+        except distributed.KilledWorker:
+            cause = "every worker that took it died"
+        except (UserError, task.CrashedError) as error:
+            cause = str(error)
+        except Exception as error:  # Whatever else a cluster raises, the other runs go on.
+            cause = f"{type(error).__name__}: {error}"
+        future.release()
+        yield job, cause

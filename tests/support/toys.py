@@ -1,0 +1,211 @@
+"""Small PettingZoo environments whose best behaviour is known."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from pettingzoo import ParallelEnv
+
+
+class Toy(ParallelEnv):
+    """Subclasses give `spaces`, `see` and `pay`. A cue of 0, 1 or 2 is drawn at each step."""
+
+    steps = 1
+
+    def __init__(self, **settings):
+        vars(self).update(settings)
+        self.metadata, self.possible_agents = {}, list(self.spaces())
+
+    def observation_space(self, agent):
+        return self.spaces()[agent][0]
+
+    def action_space(self, agent):
+        return self.spaces()[agent][1]
+
+    def reset(self, seed=None, options=None):
+        self.rng, self.time = np.random.default_rng(seed), 0
+        self.agents = list(self.possible_agents)
+        self.cue = self.rng.integers(3)
+        return self.look(self.agents)
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        self.terminated, self.truncated = set(), set()
+        rewards = self.pay(actions)
+        self.time += 1
+        if self.time == self.steps:
+            self.terminated = set(actions)
+        self.advance()
+        self.agents = [a for a in self.agents if a not in self.terminated | self.truncated]
+        observations, infos = self.look({*actions, *self.agents})
+        ends = (
+            {a: a in ended for a in observations} for ended in (self.terminated, self.truncated)
+        )
+        return observations, rewards, *ends, infos
+
+    def advance(self):
+        self.cue = self.rng.integers(3)
+
+    def look(self, agents):
+        return {a: self.see(a) for a in agents}, {a: self.info(a) for a in agents}
+
+    def info(self, agent):
+        return {}
+
+    def render(self):
+        return np.full((8, 8, 3), 100 * self.cue, np.uint8)
+
+
+class Shapes(Toy):
+    """Each agent has spaces of another kind, and is paid 1 for the action that fits the cue."""
+
+    steps = 2
+
+    def spaces(self):
+        nested = Dict(goal=Discrete(3, start=2), noise=Box(-1, 1, (2,)))
+        return {
+            "dict_0": (nested, Discrete(3, start=-1)),
+            "tuple_0": (Tuple([MultiBinary(2), Discrete(3)]), MultiDiscrete([3, 2], start=[0, 5])),
+            "grid_0": (Box(0, 1, (2, 3)), Discrete(6)),
+            "grid_1": (Box(0, 1, (3, 1, 1)), Discrete(3)),
+            "dial_0": (Discrete(3), Box(-2, 2, (1,))),
+            "twin_0": (Discrete(3), Discrete(3)),
+            "twin_1": (Discrete(3), Discrete(3)),
+        }
+
+    def see(self, agent):
+        return {
+            "dict_0": {"goal": self.cue + 2, "noise": self.rng.uniform(-1, 1, 2)},
+            "tuple_0": (self.rng.integers(2, size=2), self.cue),
+            "grid_0": np.eye(6)[2 * self.cue].reshape(2, 3),
+            "grid_1": np.eye(3)[self.cue].reshape(3, 1, 1),
+        }.get(agent, self.cue)
+
+    def answers(self):
+        cue = self.cue
+        right = [cue - 1, [cue, 5 + cue % 2], 2 * cue, cue, [2 * cue - 2], cue, (cue + 1) % 3]
+        return dict(zip(self.possible_agents, right, strict=True))
+
+    def pay(self, actions):
+        assert all(self.action_space(a).contains(action) for a, action in actions.items())
+        return {a: float(np.array_equal(actions[a], x)) for a, x in self.answers().items()}
+
+
+class Comings(Toy):
+    """Agents come and go, with rewards of any `scale`.
+
+    Action 0 terminates `saver` and `debtor`, and action 1 truncates them. `saver` gets 2 or 1,
+    and `debtor` -2 or -1, so only bootstrapping through truncation alone shows what is best.
+    `late` joins after the first step, and is paid for naming the cue until it ends by chance.
+    """
+
+    steps, scale = 0, 1
+
+    def spaces(self):
+        one_state = Discrete(1), Discrete(2)
+        return {"saver": one_state, "debtor": one_state, "late": (Discrete(3), Discrete(3))}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.agents.remove("late")
+        return self.look(self.agents)
+
+    def see(self, agent):
+        return self.cue if agent == "late" else 0
+
+    def pay(self, actions):
+        if "late" in actions:
+            self.terminated |= {"late"} if self.rng.random() < 0.4 else set()
+            return {"late": self.scale * (actions["late"] == self.cue)}
+        self.agents.append("late")
+        for agent, action in actions.items():
+            (self.truncated if action else self.terminated).add(agent)
+        return {
+            "saver": self.scale * (2 - actions["saver"]),
+            "debtor": self.scale * (actions["debtor"] - 2),
+        }
+
+
+class Doors(Toy):
+    """Both agents get 1 if both open the cue's door, or the next one where that is locked.
+
+    One has its mask in the observation and one in the info. An episode has two or three
+    steps. With `hidden`, the cue shows only at the first, which is not paid.
+    """
+
+    hidden = False
+
+    def spaces(self):
+        masked = Dict(observation=Box(0, 1, (6,)), action_mask=MultiBinary(3))
+        return {"left": (masked, Discrete(3)), "right": (Box(0, 1, (7,)), Discrete(4))}
+
+    def reset(self, seed=None, options=None):
+        self.locked = 0
+        seen = super().reset(seed)
+        self.steps = self.rng.integers(2, 4)
+        return seen
+
+    def advance(self):
+        self.locked = self.rng.integers(3)
+
+    def see(self, agent):
+        cue = np.eye(3)[self.cue] * (not self.hidden or self.time == 0)
+        seen = np.concatenate([cue, np.eye(3)[self.locked]])
+        if agent == "right":
+            return np.append(seen, self.time / 3)
+        return {"observation": seen, "action_mask": np.int8(np.arange(3) != self.locked)}
+
+    def info(self, agent):
+        return {"action_mask": np.int8(np.arange(4) != self.locked)} if agent == "right" else {}
+
+    def pay(self, actions):
+        assert self.locked not in actions.values(), "a locked door was tried"
+        door = (self.cue + (self.cue == self.locked)) % 3
+        right = all(action == door for action in actions.values())
+        return dict.fromkeys(actions, float(right and self.time > 0) / (self.steps - 1))
+
+
+class TwoStep(Toy):
+    """The game of the QMIX paper. The first agent picks a matrix; the best payoff is 8."""
+
+    steps = 2
+
+    def spaces(self):
+        return {f"player_{i}": (Discrete(3), Discrete(2)) for i in range(2)}
+
+    def see(self, agent):
+        return self.matrix if self.time == 1 else 0
+
+    def pay(self, actions):
+        first, second = actions.values()
+        if self.time == 0:
+            self.matrix = 1 + first
+            return dict.fromkeys(actions, 0.0)
+        return dict.fromkeys(actions, 7 if self.matrix == 1 else [[0, 1], [1, 8]][first][second])
+
+
+class Faulty(Toy):
+    """Goes wrong at its third step, in the way that `fault` names."""
+
+    steps, fault = 5, ""
+
+    def spaces(self):
+        return {"ant_0": (Box(0, 1, (2,)), Discrete(2)), "ant_1": (Box(0, 1, (2,)), Discrete(2))}
+
+    def see(self, agent):
+        faults = {"nan": [0, np.nan], "shape": [0, 0, 0]}
+        return faults.get(self.fault, [0, 0]) if (agent, self.time) == ("ant_1", 3) else [0, 1]
+
+    def pay(self, actions):
+        print("environments may print")
+        fault = self.fault if self.time == 2 else ""
+        if fault == "raise":
+            raise KeyError("the hill is gone")
+        if fault == "crash":
+            os._exit(7)
+        if fault == "hang":
+            Path(self.note).write_text(str(os.getpid()))
+            time.sleep(600)
+        return {"ant_0": 0, "ant_1": np.inf if fault == "reward" else 0}
