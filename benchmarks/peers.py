@@ -1,16 +1,16 @@
 """Training speed beside BenchMARL (`make peers` installs it), and cold time to a score.
 
-python -m benchmarks.peers [masac] [cold]
+python -m benchmarks.peers [masac] [maddpg] [qmix] [cold]
 """
 
 import csv
-import dataclasses
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,21 +21,44 @@ from launch.train import COMMAND_LINE
 WINDOW = 500  # episodes whose mean must reach the score
 
 
-def masac(targets: machine.Targets) -> None:
-    flags = ["--flagfile=communication_fast.flags"]
-    settings = dataclasses.asdict(Config(**COMMAND_LINE.parse(flags)))
+def _beside(algorithm: str, rival: str, variants: dict[str, dict[str, Any]]) -> list[float]:
+    """Our episodes per second over those of each variant of BenchMARL's `rival`."""
+    flags = ["--flagfile=communication_fast.flags", f"--algorithm={algorithm}"]
+    settings = Config(**COMMAND_LINE.parse(flags)).stored()
     ours = machine.isolated("benchmarks.train:measure", flags, 1)["episodes_per_second"]
-    function = "benchmarks.rivals.masac:episodes_per_second"
-    # Its default is two critics, and we have one, so the target is against the faster of the two.
-    theirs = {n: machine.isolated(function, settings, 20, n, peer=True) for n in (1, 2)}
+    function = "benchmarks.rivals.trainers:episodes_per_second"
+    theirs = {
+        name: machine.isolated(function, settings, 20, rival, options, peer=True)
+        for name, options in variants.items()
+    }
     machine.table(
-        ["speaker-listener, one core", "episodes/s"],
+        ["speaker-listener, one core", "episodes/s", "ours over theirs"],
         [
-            ["BMARL+", f"{ours:.0f}"],
-            *([f"BenchMARL MASAC, critics: {n}", f"{rate:.1f}"] for n, rate in theirs.items()),
+            [f"`{algorithm}`", f"{ours:.0f}", ""],
+            *(
+                [f"BenchMARL {k}", f"{rate:.1f}", f"{ours / rate:.1f}"]
+                for k, rate in theirs.items()
+            ),
         ],
     )
-    targets.at_least("episodes/s over BenchMARL's MASAC", ours / max(theirs.values()), 10)
+    return [ours / rate for rate in theirs.values()]
+
+
+def masac(targets: machine.Targets) -> None:
+    # Its default is two critics, and we have one, so the target is against the faster of the two.
+    variants = {f"MASAC, critics: {count}": {"num_qvalue_nets": count} for count in (1, 2)}
+    targets.at_least(
+        "BMARL+ over BenchMARL's MASAC", min(_beside("bmarl_plus", "masac", variants)), 10
+    )
+
+
+def maddpg(targets: machine.Targets) -> None:
+    targets.at_least("MADDPG over BenchMARL's", _beside("maddpg", "maddpg", {"MADDPG": {}})[0], 5)
+
+
+def qmix(targets: machine.Targets) -> None:
+    variants = {"QMIX": {"recurrent": True}, "QMIX without its GRU": {}}
+    targets.at_least("QMIX over BenchMARL's", _beside("qmix", "qmix", variants)[0], 5)
 
 
 def time_to_score(preset: str, score: float, cores: int) -> str:
@@ -71,4 +94,4 @@ def cold(_: machine.Targets) -> None:
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, masac, cold)
+    machine.main(__doc__, masac, maddpg, qmix, cold)

@@ -37,10 +37,12 @@ def train_and_score(flags: list[str]) -> None:
     run = bmarl_tf.resume(folder) if folder.exists() else bmarl_tf.train(config, folder)
     roles = ["", *run.team.role_names] if config.env == "predator_prey" else []
     roles = ["", "all"] if config.outside else roles
+    # Fewer of an outside environment's episodes are scored where they are long.
+    steps = run.metrics["env_steps"][-1] / run.episode
+    episodes = min(round(10_000 / steps), 1000) if config.outside else None
     record = {
         "online": run.metrics["reward_per_step"].tolist(),
-        "seconds": run.metrics["seconds"][-1],
-        "random": {role: bmarl_tf.evaluate(run, random_role=role) for role in roles},
+        "random": {role: bmarl_tf.evaluate(run, episodes, random_role=role) for role in roles},
     }
     write_text(folder / "record.json", json.dumps(record))
     for replay in folder.glob("checkpoints/replay-*"):

@@ -1,6 +1,6 @@
 """Training speed and memory, measured inside real runs that log and save as usual.
 
-python -m benchmarks.train [speed] [memory] [pairs]
+python -m benchmarks.train [speed] [algorithms] [memory] [pairs]
 """
 
 import statistics
@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks import machine
 from bmarl_tf import Config, runtime
+from bmarl_tf.algorithms import ALGORITHMS
 from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.runs.monitor import Monitor
 from launch.train import COMMAND_LINE
@@ -51,12 +52,14 @@ def measure(flags: list[str], threads: int) -> dict[str, Any]:
         seconds = time.perf_counter() - watch.started - trainer.loop.seconds["meter"]
     episodes, spent = config.total_episodes - SETTLED, trainer.loop.seconds
     update = spent["update"] / (episodes * config.updates_per_episode)
+    counted = config.head == "bayesian" and config.method.part == "integrator"
     return {
         "episodes_per_second": episodes / seconds,
         "shares": {phase: spent[phase] / seconds for phase in PHASES},
         "update_ms": 1000 * update,
         "core_gflops": statistics.median(rates) / 1e9,
-        "update_gflops": operations.per_update(config, trainer.loop.team) / update / 1e9,
+        "update_gflops": counted
+        and operations.per_update(config, trainer.loop.team) / update / 1e9,
         "peak_gib": machine.peak_gib(),
         "resident_gib": resident,
     }
@@ -95,6 +98,18 @@ def speed(targets: machine.Targets) -> None:
     machine.table(header, rows())
 
 
+def algorithms(_: machine.Targets) -> None:
+    def row(name: str) -> list[str]:
+        # Checkpoints come every 2,000 episodes, so this short run's one save counts for more.
+        flags = ["--flagfile=rover.flags", f"--algorithm={name}", "--episodes=500"]
+        run, config = _measured(" ".join(flags)), Config(**COMMAND_LINE.parse(flags))
+        pace = f"{config.updates_per_episode:g}", f"{run['update_ms']:.1f}"
+        return [f"`{name}`", f"{run['episodes_per_second']:.0f}", *pace, f"{run['peak_gib']:.2f}"]
+
+    header = ["`rover.flags`", "episodes/s", "updates/episode", "ms/update", "peak GiB"]
+    machine.table(header, map(row, ALGORITHMS))
+
+
 def memory(targets: machine.Targets) -> None:
     # Replay fills at 40,000 episodes. Fewer updates get there sooner, with the same buffers.
     run = _measured("--flagfile=rover.flags --episodes=100000 --updates_per_episode=0.1")
@@ -119,4 +134,4 @@ def pairs(_: machine.Targets) -> None:
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, speed, memory, pairs)
+    machine.main(__doc__, speed, algorithms, memory, pairs)

@@ -71,6 +71,14 @@ _MADDPG = Algorithm(
         "hidden_size": 64,
         "batch_size": 256,
     },
+    by_scenario={
+        "cooperative_communication": {
+            "gamma": 0.8,
+            "learning_rate": 6e-3,
+            "logit_penalty": 1e-4,
+            "batch_size": 128,
+        }
+    },
 )
 _IQL = Algorithm(
     "q_learning",

@@ -12,7 +12,7 @@ from bmarl_tf.settings import Scope, Settings, setting
 
 HEADS = ("bayesian", "point", "ensemble", "categorical")
 # Agents there may see alike and yet have to act apart, and observations may be large.
-_OUTSIDE_DEFAULTS = {"agent_ids": True, "buffer_size": 200_000}
+OUTSIDE_DEFAULTS = {"agent_ids": True, "buffer_size": 200_000}
 
 _OUTSIDE = Scope("outside environments", lambda c: c.outside)
 _SHARED = Scope("share_roles", lambda c: c.share_roles)
@@ -147,7 +147,7 @@ class Config(Settings):
     def defaults(self) -> Mapping[str, Any]:
         if self.env is None or (method := ALGORITHMS.get(str(self.algorithm))) is None:
             return {}
-        outside = _OUTSIDE_DEFAULTS if self.outside else {}
+        outside = OUTSIDE_DEFAULTS if self.outside else {}
         return outside | method.defaults | method.by_scenario.get(self.env_name, {})
 
     def stored(self) -> dict[str, Any]:

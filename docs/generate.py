@@ -3,28 +3,61 @@
 make docs
 """
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.config import ALGORITHMS, Config
+from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf.config import OUTSIDE_DEFAULTS, Config
 from bmarl_tf.runs.folder import flag_text
 
 DOCS = Path(__file__).parent
 MARK = "<!-- `make docs` writes everything below from bmarl_tf/config.py. -->\n"
 
 
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(row)} |" for row in [header, *rows])
+    return "\n".join([head, "|---" * len(header) + "|", *body, ""])
+
+
+def _flags(settings: dict[str, Any]) -> str:
+    return " ".join(f"`--{name}={flag_text(value)}`" for name, value in settings.items())
+
+
 def settings_page() -> str:
-    """settings.md, with its table as the code has it now."""
+    """settings.md, with its tables as the code has them now."""
     introduction, _ = (DOCS / "settings.md").read_text(encoding="utf-8").split(MARK)
-    lines = ["| flag | `bmarl` | `bmarl_plus`, if other | allowed | meaning |", "|---" * 5 + "|"]
-    for name, setting in Config.declared().items():
-        plus = ALGORITHMS["bmarl_plus"].get(name)
-        defaults = flag_text(setting.default), "" if plus is None else flag_text(plus)
-        lines.append(f"| {' | '.join([f'`--{name}`', *defaults, setting.allowed, setting.help])} |")
-    return f"{introduction}{MARK}\n" + "\n".join(lines) + "\n"
+    settings = (
+        [
+            f"`--{name}`",
+            "" if setting.default == "" else flag_text(setting.default),
+            setting.allowed,
+            setting.only.words if setting.only else "",
+            setting.help,
+        ]
+        for name, setting in Config.declared().items()
+    )
+    defaults = (
+        [
+            f"`{name}`",
+            _flags(algorithm.defaults),
+            "; ".join(f"{env}: {_flags(tuned)}" for env, tuned in algorithm.by_scenario.items()),
+        ]
+        for name, algorithm in ALGORITHMS.items()
+    )
+    return "\n".join(
+        [
+            introduction + MARK,
+            _table(["flag", "default", "allowed", "applies only to", "meaning"], settings),
+            "## Each algorithm's defaults\n",
+            f"These come after an outside environment's {_flags(OUTSIDE_DEFAULTS)}.\n",
+            _table(["algorithm", "everywhere", "on one scenario"], defaults),
+        ]
+    )
 
 
 def picture(name: str) -> Image.Image:

@@ -1,6 +1,6 @@
 """Traffic lights on a small grid, as a PettingZoo environment.
 
-python -m launch.train --env=examples.traffic:Traffic --algorithm=bmarl_plus --episodes=2000
+python -m launch.train --env=examples.traffic:Traffic --algorithm=bmarl_plus --episodes=1000
 """
 
 from typing import Any

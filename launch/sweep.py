@@ -46,8 +46,9 @@ def _seeds(text: str) -> list[int]:
 
 
 def _axes(own: dict[str, Any]) -> dict[str, list[Any]]:
-    declared, axes = Config.declared(), {}
-    if "algorithms" in own["given"]:
+    declared = Config.declared()
+    axes: dict[str, list[Any]] = {}
+    if own["algorithms"]:
         axes["algorithm"] = listed(own["algorithms"])
     for written, values in own["grid"].items():
         name = written.lstrip("-").lower().replace("-", "_")
@@ -58,7 +59,7 @@ def _axes(own: dict[str, Any]) -> dict[str, list[Any]]:
         if name in axes or (name == "seed" and own["seeds"]):
             raise UserError(f"--grid: {name} is varied twice")
         axes[name] = values
-    if "seeds" in own["given"]:
+    if own["seeds"]:
         axes["seed"] = _seeds(own["seeds"])
     for name, values in axes.items():
         if not (isinstance(values, list) and values):
@@ -85,7 +86,7 @@ def _train(jobs: list[plan.Job], own: dict[str, Any]) -> dict[str, str]:
 
 def main(argv: Sequence[str]) -> int:
     given = COMMAND_LINE.parse(argv)
-    own = {"given": set(given)} | {name: given.pop(name, s.default) for name, s in _OWN.items()}
+    own = {name: given.pop(name, s.default) for name, s in _OWN.items()}
     if not own["sweep_dir"]:
         raise UserError("--sweep_dir is needed: the folder to put the runs in")
     if (sweep_dir := Path(own["sweep_dir"]).expanduser()).is_file():

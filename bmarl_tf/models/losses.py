@@ -45,8 +45,12 @@ def atoms_target(
     moved = reward[:, None] + discount[:, None] * atoms[:, None]
     place = (tf.clip_by_value(moved, atoms[0], atoms[-1]) - atoms[0]) / (atoms[1] - atoms[0])
     # Each moved atom's mass is split between its two neighbours, by nearness.
-    nearness = 1 - tf.abs(place[:, :, None] - tf.range(atoms.shape[0], dtype=tf.float32)[:, None])
-    return tf.reduce_sum(tf.nn.relu(nearness) * probabilities[:, :, None], axis=1)
+    # As a chain of sums XLA fuses this, where a reduction would store atoms² values per row.
+    grid = tf.range(atoms.shape[0], dtype=tf.float32)[:, None]
+    return sum(
+        tf.nn.relu(1 - tf.abs(place[:, i : i + 1] - grid)) * probabilities[:, i : i + 1]
+        for i in range(atoms.shape[0])
+    )
 
 
 def cross_entropy(log_probabilities: tf.Tensor, target: tf.Tensor) -> tf.Tensor:

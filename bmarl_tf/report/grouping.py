@@ -93,8 +93,9 @@ def _groups(logs: list[Log]) -> list[Group]:
         differing, own = _differing([settings for settings, _ in by_algorithm[algorithm]]), []
         for settings, members in by_algorithm[algorithm]:
             # A second run of a seed is no more evidence. The one that got furthest counts.
-            ranked = sorted(members[::-1], key=lambda log: (log.settings["seed"], log.reached))
-            seeds = {log.settings["seed"]: log for log in ranked}
+            seeds: dict[int, Log] = {}
+            for log in sorted(members, key=lambda log: (log.settings["seed"], -log.reached)):
+                seeds.setdefault(log.settings["seed"], log)
             varied = {name: settings[name] for name in differing if name in settings}
             own.append(Group(algorithm, varied, list(seeds.values())))
         groups += sorted(own, key=lambda group: list(map(order, group.varied.values())))

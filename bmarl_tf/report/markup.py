@@ -120,4 +120,5 @@ class Table:
         return [isinstance(cell, Figures) for cell in self.rows[0]]
 
     def _lines(self, escape: Callable[[str], str], gap: str) -> list[str]:
-        return [gap.join(escape(_shown(cell)) for cell in row) for row in [self.header, *self.rows]]
+        rows = [self.header, *(list(map(_shown, row)) for row in self.rows)]
+        return [gap.join(map(escape, row)) for row in rows]

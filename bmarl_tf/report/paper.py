@@ -10,15 +10,17 @@ from bmarl_tf.report.grouping import Task
 Reported = dict[str, dict[int, tuple[float, float]]]
 
 
-def reported(task: Task) -> Reported:
-    """The paper's figures for the task's algorithms, if the paper has this very task."""
+def figures(env: str, role: str = "") -> Reported:
     found: Reported = collections.defaultdict(dict)
-    ours = {group.algorithm for group in task.groups}
     with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
-            same = (row["env"], row["role"]) == (task.env, task.role or "all") and not task.variant
-            # The paper's BMARL is the mark to beat, whether or not it was run.
-            if same and row["algorithm"] in {*ours, "bmarl"}:
-                figures = float(row["reward_per_step"]), float(row["std"])
-                found[row["algorithm"]][int(row["episode"] or 0)] = figures
+            if (row["env"], row["role"]) == (env, role or "all"):
+                score = float(row["reward_per_step"]), float(row["std"])
+                found[row["algorithm"]][int(row["episode"] or 0)] = score
     return found
+
+
+def reported(task: Task) -> Reported:
+    """Those of BMARL and of the task's algorithms, if the paper has this very task."""
+    shown = set() if task.variant else {"bmarl", *(group.algorithm for group in task.groups)}
+    return {name: own for name, own in figures(task.env, task.role).items() if name in shown}

@@ -86,9 +86,8 @@ class _Chart:
         count, mean, _, reach = statistics.across_seeds(seeds)
         if not count.any():
             return
-        style = _style(algorithm, self._drawn[algorithm]) | {
-            "markevery": (len(self._legend) % 10, 10)
-        }
+        style = _style(algorithm, self._drawn[algorithm])
+        style["markevery"] = len(self._legend) % 10, 10
         self._drawn[algorithm] += 1
         (line,) = self.axes.plot(x, mean, linewidth=1.4, **(style | more))
         self.axes.fill_between(
@@ -98,7 +97,7 @@ class _Chart:
         self._legend.append((line, f"{label} (n={most if fewest == most else f'{fewest}–{most}'})"))
 
     def marks(self, algorithm: str, label: str, x: Any, y: Any) -> None:
-        hollow = {"linestyle": "", "markerfacecolor": "none", "markersize": 7}
+        hollow: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markersize": 7}
         self._legend.append((self.axes.plot(x, y, **(_style(algorithm) | hollow))[0], label))
 
     def done(self, name: str, caption: str) -> Plot:

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 from scipy import stats
 
 from bmarl_tf.report.grouping import Group, Task
@@ -65,7 +66,7 @@ def bootstrapped(statistic: Callable, *samples: np.ndarray) -> Estimate:
     return Estimate(float(statistic(*samples)), *map(float, result.confidence_interval))
 
 
-def curves(task: Task, group: Group, ends: Sequence[float], window: float) -> np.ndarray:
+def curves(task: Task, group: Group, ends: npt.ArrayLike, window: float) -> np.ndarray:
     """Each seed's score over the `window` episodes up to each of `ends`, [seeds, ends]."""
     return np.array([log.means(task.column(log), ends, window) for log in group.logs])
 

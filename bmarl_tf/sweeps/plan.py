@@ -22,6 +22,7 @@ from bmarl_tf.runs.folder import RunFolder
 
 MAX_RUNS = 100_000
 _LONGEST_NAME = 120
+_ONE_THREAD: dict[str, Any] = {"threads": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +101,7 @@ def plan(
     configs: dict[str, Config] = {}
     for base, point in itertools.product(bases, list(combinations(axes))):
         with _naming(" ".join(f"{name}={value}" for name, value in point.items()) or "the grid"):
-            config = Config(**{"threads": 1} | base | point)
+            config = Config(**_ONE_THREAD | base | point)
         # Flags that do not apply make runs alike, and a longer run holds a shorter one.
         name = name_of(config)
         configs[name] = max(configs.get(name, config), config, key=lambda c: c.episodes)

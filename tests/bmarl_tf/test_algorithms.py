@@ -19,7 +19,7 @@ def small(algorithm, **settings):
     sizes = {"hidden_size": 32, "encoder_size": 16, "batch_size": 64, "refit_size": 512}
     applying = Config(algorithm=algorithm).stored()
     quick = {"learning_rate": 3e-3, "tau": 0.05, "gamma": 0.5, "updates_per_episode": 1}
-    quick |= {"epsilon_episodes": 500, "refit_every": 30, "buffer_size": 2000}
+    quick |= {"epsilon_episodes": 500, "refit_every": 30, "buffer_size": 1500}
     chosen = {k: v for k, v in (sizes | quick).items() if k in applying}
     return Config(algorithm=algorithm, **(chosen | settings))
 
@@ -29,12 +29,15 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
     # Recurrent agents must remember the cue. The environment asserts that masks are obeyed.
     recurrent = ALGORITHMS[algorithm].learner == "q_learning"
     doors = {"env": "toys:Doors", "env_kwargs": {"hidden": recurrent}}
-    config = small(algorithm, episodes=1500, checkpoint_every=1400, **doors)
+    episodes = 1200 if recurrent else 600
+    config = small(
+        algorithm, episodes=episodes, checkpoint_every=episodes - 60, num_envs=20, **doors
+    )
     run = bmarl_tf.train(config, tmp_path / "run")
     assert bmarl_tf.evaluate(run, 50, greedy=True)["reward_per_episode"] > 0.9
 
     broken = shutil.copytree(run.path, tmp_path / "broken")
-    (broken / "checkpoints" / "state-000001500.npz").unlink()
+    (broken / "checkpoints" / f"state-{episodes:09d}.npz").unlink()
     resumed = bmarl_tf.resume(broken)
     np.testing.assert_equal(resumed.metrics | {"seconds": 0}, run.metrics | {"seconds": 0})
 

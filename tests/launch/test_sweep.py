@@ -116,7 +116,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_metrics_of_runs_trained_alone(t
         doomed, _ = (stack.enter_context(started(*worker, cwd=tmp_path / name)) for name in "ab")
         with cluster.connect(address, 0) as client:
             client.wait_for_workers(2, timeout=60)
-        flags = [*TINY, "--episodes=1000", "--checkpoint_every=100", "--seeds=0,1"]
+        flags = [*TINY, "--episodes=600", "--checkpoint_every=100", "--seeds=0,1"]
         flags += [f"--scheduler={address}", "--worker_dir=work", "--sweep_dir=sweep"]
         submitter = stack.enter_context(started("launch.sweep", *flags, cwd=tmp_path / "home"))
         wait_for(lambda: list(tmp_path.glob("a/work/*/*/checkpoints/state-*")))
@@ -124,7 +124,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_metrics_of_runs_trained_alone(t
         doomed.kill()
         assert submitter.wait(180) == 0
     assert not training.is_running() or training.status() == psutil.STATUS_ZOMBIE
-    assert not list(tmp_path.glob("a/work/*/*/checkpoints/state-*1000.npz"))
+    assert not list(tmp_path.glob("a/work/*/*/checkpoints/state-*600.npz"))
 
     folders = sorted(tmp_path.glob("home/sweep/*-seed*"))
     assert len(folders) == 2 and not list(tmp_path.glob("home/**/replay-*"))
@@ -132,4 +132,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_metrics_of_runs_trained_alone(t
         alone = bmarl_tf.train(RunFolder(folder).config(), tmp_path / folder.name)
         swept = bmarl_tf.load(folder)
         np.testing.assert_equal(swept.metrics | {"seconds": 0}, alone.metrics | {"seconds": 0})
-        assert len(RunFolder(folder).metrics.read_text().splitlines()) == 11
+        assert len(RunFolder(folder).metrics.read_text().splitlines()) == 7

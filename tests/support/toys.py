@@ -31,7 +31,7 @@ class Toy(ParallelEnv):
         return self.look(self.agents)
 
     def step(self, actions):
-        assert list(actions) == self.agents
+        assert set(actions) == set(self.agents)
         self.terminated, self.truncated = set(), set()
         rewards = self.pay(actions)
         self.time += 1
