@@ -14,6 +14,19 @@ FLOW = 3  # cars that a green light lets through per lane and step
 MAIN_ROAD, SIDE_ROAD = 1.1, 0.4  # mean arrivals per step at each end of a road
 
 
+def drive(queues: np.ndarray, green: np.ndarray, wanted: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Moves the cars in `queues` [way, row, column] on a step, and returns how many had to wait."""
+    lanes = np.array([wanted == 0, wanted == 0, wanted == 1, wanted == 1]) & (wanted == green)
+    passing = np.minimum(queues, FLOW) * lanes
+    queues -= passing
+    waiting = queues.sum(0)
+    queues[EAST] += np.concatenate([new[EAST, :, None], passing[EAST, :, :-1]], 1)
+    queues[WEST] += np.concatenate([passing[WEST, :, 1:], new[WEST, :, None]], 1)
+    queues[SOUTH] += np.concatenate([new[SOUTH, None], passing[SOUTH, :-1]])
+    queues[NORTH] += np.concatenate([passing[NORTH, 1:], new[NORTH, None]])
+    return waiting
+
+
 class Traffic(ParallelEnv):
     """Each crossing gives green to east-west (0) or north-south (1). A change loses a step.
 
@@ -36,27 +49,20 @@ class Traffic(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        self.rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         self.agents, self.time = list(self.possible_agents), 0
         self.queues = np.zeros((4, self.size, self.size), np.float32)  # way, row, column
         self.green = np.zeros((self.size, self.size), int)
-        self.demand = np.full((4, self.size), SIDE_ROAD)
-        self.demand[[EAST, WEST], 0] = MAIN_ROAD
-        self.demand *= self.rng.uniform(0.5, 1.5, self.demand.shape)
+        demand = np.full((4, self.size), SIDE_ROAD)
+        demand[[EAST, WEST], 0] = MAIN_ROAD
+        demand *= rng.uniform(0.5, 1.5, demand.shape)
+        self.arrivals = rng.poisson(demand, (self.steps, *demand.shape))
         return self._observe(), {agent: {} for agent in self.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         wanted = np.reshape([actions[agent] for agent in self.agents], self.green.shape)
-        open_ = (wanted == self.green) & (wanted == np.array([0, 0, 1, 1])[:, None, None])
-        passing = np.minimum(self.queues, FLOW) * open_
-        self.queues -= passing
-        rewards = dict(zip(self.agents, (-self.queues.sum(0).ravel()).tolist(), strict=True))
-
-        arriving = self.rng.poisson(self.demand)
-        self.queues[EAST] += np.column_stack([arriving[EAST], passing[EAST, :, :-1]])
-        self.queues[WEST] += np.column_stack([passing[WEST, :, 1:], arriving[WEST]])
-        self.queues[SOUTH] += np.vstack([arriving[SOUTH], passing[SOUTH, :-1]])
-        self.queues[NORTH] += np.vstack([passing[NORTH, 1:], arriving[NORTH]])
+        waiting = drive(self.queues, self.green, wanted, self.arrivals[self.time])
+        rewards = dict(zip(self.agents, (-waiting.ravel()).tolist(), strict=True))
         self.green, self.time = wanted, self.time + 1
 
         # Traffic would go on, so the end is a truncation and never a termination.

@@ -11,12 +11,12 @@ import numpy as np
 
 import bmarl_tf
 from bmarl_tf import runtime
-from examples.traffic import Traffic
+from examples.traffic import Traffic, drive
 
 Controller = Callable[[dict, int], dict]  # observations and the time -> actions
 Timing = tuple[int, int, int]  # a light's cycle, its steps for east-west, and its offset
 
-TUNING, TEST = range(100, 130), range(1000, 1500)
+TUNING, TEST = range(100, 200), range(1000, 1500)
 
 
 def waiting(controller: Controller, seeds: Iterable[int]) -> np.ndarray:
@@ -32,13 +32,14 @@ def waiting(controller: Controller, seeds: Iterable[int]) -> np.ndarray:
     return np.array(means)
 
 
-def longest_queue_first(observations: dict, time: int) -> dict:
-    """Green for the road with more cars. A tie keeps the light as it is."""
-    actions = {}
-    for agent, seen in observations.items():
-        across, down = seen["queues"].reshape(2, 2).sum(1)
-        actions[agent] = int(seen["green"] if across == down else down > across)
-    return actions
+def longest_queue_first(margin: int) -> Controller:
+    """A light changes once the red road has over `margin` more cars than the green one."""
+
+    def choose(seen: dict) -> int:
+        roads, green = seen["queues"].reshape(2, 2).sum(1), int(seen["green"])
+        return 1 - green if roads[1 - green] > roads[green] + margin else green
+
+    return lambda observations, time: {agent: choose(seen) for agent, seen in observations.items()}
 
 
 def fixed_time(plan: list[Timing]) -> Controller:
@@ -49,22 +50,35 @@ def fixed_time(plan: list[Timing]) -> Controller:
 
 
 def best_fixed_time() -> list[Timing]:
-    """The best common cycle, then each light's split and offset in turn until none gains."""
+    """For each common cycle, improves each light's split and offset in turn until none gains."""
+    env, arrivals = Traffic(), []
+    for seed in TUNING:
+        env.reset(seed)
+        arrivals.append(env.arrivals)
+    traffic = np.moveaxis(np.float32(arrivals), 0, -1)[..., None]  # step, way, road, seed, 1
 
-    def cost(plan: list[Timing]) -> float:
-        return waiting(fixed_time(plan), TUNING).mean()
+    def best(plans: list[list[Timing]]) -> list[Timing]:
+        """Drives every plan through every episode at once."""
+        cycle, across, offset = np.transpose(plans).reshape(3, 2, 2, 1, -1)
+        queues = np.zeros((4, 2, 2, len(TUNING), len(plans)), np.float32)
+        green, total = np.zeros_like(cycle), np.zeros(len(plans))
+        for time, new in enumerate(traffic):
+            wanted = (time + offset) % cycle >= across
+            total += drive(queues, green, wanted, new.repeat(len(plans), -1)).sum((0, 1, 2))
+            green = wanted
+        return plans[total.argmin()]
 
     def refined(cycle: int) -> list[Timing]:
         timings = list(itertools.product([cycle], range(2, cycle - 1), range(cycle)))
-        plan, before = min(([t] * 4 for t in timings if not t[2]), key=cost), None
+        plan, before = best([[timing] * 4 for timing in timings]), None
         while plan != before:
             before = plan
-            for light in range(4):
-                others = ([*plan[:light], t, *plan[light + 1 :]] for t in timings)
-                plan = min([plan, *others], key=cost)
+            for lights in ({0, 1}, {2, 3}, {0}, {1}, {2}, {3}):  # a whole row, or one light
+                tried = ([t if i in lights else own for i, own in enumerate(plan)] for t in timings)
+                plan = best([plan, *tried])
         return plan
 
-    return min(map(refined, range(4, 10)), key=cost)
+    return best([refined(cycle) for cycle in range(4, 17)])
 
 
 def trained(run_dir: str) -> Controller:
@@ -81,9 +95,11 @@ def trained(run_dir: str) -> Controller:
 if __name__ == "__main__":
     runtime.silence()
     plan = best_fixed_time()
+    margin = min(range(8), key=lambda margin: waiting(longest_queue_first(margin), TUNING).mean())
     controllers = {
         f"fixed time {plan}": fixed_time(plan),
-        "longest queue first": longest_queue_first,
+        "longest queue first": longest_queue_first(0),
+        f"the same, changing only at a lead of over {margin}": longest_queue_first(margin),
     }
     print(f"Cars waiting per crossing over {len(TEST)} episodes (± one standard error):")
     for name, controller in (controllers | {run: trained(run) for run in sys.argv[1:]}).items():

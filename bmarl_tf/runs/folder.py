@@ -139,7 +139,8 @@ class RunFolder:
         versions |= {name: installed[name] for name in _PACKAGES if name in installed}
         record = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings}
         write_text(self.record, json.dumps(record, indent=2) + "\n")
-        write_text(self.flags, "".join(f"--{k}={flag_text(v)}\n" for k, v in settings.items()))
+        lines = (f"--{k}={flag_text(v)}\n" for k, v in settings.items() if v != "")
+        write_text(self.flags, "".join(lines))
 
     def portable_files(self) -> list[Path]:
         """All that reporting, evaluating and exporting need. Resuming needs replay too."""

@@ -9,7 +9,6 @@ import psutil
 import pytest
 import toys
 from pettingzoo import AECEnv
-from pettingzoo.utils.conversions import parallel_to_aec
 
 import bmarl_tf
 from bmarl_tf import Config, EnvError, UserError
@@ -105,8 +104,8 @@ def test_workers_and_the_turn_taking_interface_change_nothing():
     assert alone[1] == {"left": "observation", "right": "info"}
     np.testing.assert_equal(play(copies(lambda: toys.Doors(), workers=2)), alone)
     assert not psutil.Process().children()
-    turn_taking = copies(lambda: parallel_to_aec(toys.Comings(render_mode=None)), count=1)
-    assert turn_taking.team == copies("toys:Comings").team
+    spread = "mpe2.simple_spread_v4"
+    np.testing.assert_equal(play(copies(f"{spread}:env")), play(copies(f"{spread}:parallel_env")))
 
 
 @pytest.mark.parametrize("workers", [0, 1])
