@@ -18,13 +18,15 @@ class Algorithm:
         by_scenario = {name: tuned | changes for name, tuned in self.by_scenario.items()}
         return Algorithm(self.learner, part or self.part, self.defaults | changes, by_scenario)
 
+    def on(self, scenario: str, **tuned: Any) -> "Algorithm":
+        """The same, with other defaults on one scenario."""
+        return dataclasses.replace(self, by_scenario=self.by_scenario | {scenario: tuned})
 
-_BMARL = Algorithm(
-    "soft_actor_critic",
-    "integrator",
-    # The paper leaves these two open. Without them the score ends just short of its 4.61.
-    by_scenario={"rover_tower": {"updates_per_episode": 3, "alpha": 0.005}},
-)
+
+_ROVER, _COMMUNICATION = "rover_tower", "cooperative_communication"
+
+# The paper leaves these two open. Without them the score ends just short of its 4.61.
+_BMARL = Algorithm("soft_actor_critic", "integrator").on(_ROVER, updates_per_episode=3, alpha=0.005)
 _BMARL_PLUS = Algorithm(
     "soft_actor_critic",
     "integrator",
@@ -71,16 +73,8 @@ _MADDPG = Algorithm(
         "hidden_size": 64,
         "batch_size": 256,
     },
-    by_scenario={
-        "cooperative_communication": {
-            "gamma": 0.8,
-            "learning_rate": 6e-3,
-            "logit_penalty": 1e-4,
-            "batch_size": 128,
-        }
-    },
-)
-_IQL = Algorithm(
+).on(_COMMUNICATION, gamma=0.8, learning_rate=6e-3, logit_penalty=1e-4, batch_size=128)
+_Q = Algorithm(
     "q_learning",
     defaults={
         "share_roles": True,
@@ -95,7 +89,7 @@ _IQL = Algorithm(
         # An update already reads whole episodes, however long they are.
         "schedule_steps": 10**6,
     },
-)
+).on(_COMMUNICATION, gamma=0.8, learning_rate=5e-3, tau=0.1, epsilon=0.05)
 
 ALGORITHMS = {
     "bmarl": _BMARL,
@@ -108,8 +102,8 @@ ALGORITHMS = {
     "maac": _MAAC,
     "maddpg": _MADDPG,
     "mad3pg": _MADDPG.but(head="categorical"),
-    "iql": _IQL,
-    "vdn": _IQL.but("sum"),
-    "qmix": _IQL.but("monotonic"),
-    "mmd_mix": _IQL.but("particles"),
+    "iql": _Q.on(_ROVER, gamma=0.8, tau=0.1),
+    "vdn": _Q.but("sum").on(_ROVER, gamma=0.8, learning_rate=4e-3, tau=0.1),
+    "qmix": _Q.but("monotonic"),
+    "mmd_mix": _Q.but("particles"),
 }

@@ -26,12 +26,12 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def number(value: float) -> str:
-    """Three decimals for a usual score, and four digits for a very large or small one."""
+def number(value: float, like: float = 0) -> str:
+    """Three decimals, or four digits if the score that it is `like` is very large or small."""
     if not math.isfinite(value):
         return BLANK
-    usual = value == 0 or 0.01 <= abs(value) < 100
-    return (f"{value:.3f}" if usual else f"{value:.4g}").replace("-", "−")
+    usual = not like or 0.01 <= abs(like) < 100
+    return (f"{value:.3f}" if usual else f"{value:#.4g}").replace("-", "−").rstrip(".")
 
 
 @dataclasses.dataclass(frozen=True)

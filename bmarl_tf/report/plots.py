@@ -87,7 +87,8 @@ class _Chart:
         if not count.any():
             return
         style = _style(algorithm, self._drawn[algorithm])
-        style["markevery"] = len(self._legend) % 10, 10
+        every = max(int(count.astype(bool).sum()) // 5, 1)
+        style["markevery"] = len(self._legend) % every, every
         self._drawn[algorithm] += 1
         (line,) = self.axes.plot(x, mean, linewidth=1.4, **(style | more))
         self.axes.fill_between(
@@ -103,6 +104,14 @@ class _Chart:
     def done(self, name: str, caption: str) -> Plot:
         figure = self.axes.get_figure()
         assert isinstance(figure, Figure)
+        # The band of two or three seeds can be far taller than all the curves.
+        heights = np.concatenate(
+            [[np.nan], *(np.ravel(line.get_ydata()) for line in self.axes.lines)]
+        )
+        if self.axes.lines and (span := np.nanmax(heights) - np.nanmin(heights)):
+            low, high = self.axes.get_ylim()
+            reach = np.nanmin(heights) - span / 3, np.nanmax(heights) + span / 3
+            self.axes.set_ylim(max(low, reach[0]), min(high, reach[1]))
         labels = [textwrap.fill(label, 70) for _, label in self._legend]
         columns = 2 if max(map(len, labels), default=0) < 32 else 1
         lines = sum(label.count("\n") + 1 for label in labels)

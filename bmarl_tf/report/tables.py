@@ -16,8 +16,8 @@ CHECKPOINTS = 5
 MOST_COMPARED = 14  # groups, beyond which a table of all pairs is unreadable
 
 
-def _plain(value: float) -> Figures:
-    return Figures(number(value), {"": value})
+def _plain(value: float, like: float = 0) -> Figures:
+    return Figures(number(value, like), {"": value})
 
 
 def _whole(value: float) -> Figures:
@@ -30,12 +30,14 @@ def _share(value: float) -> Figures:
 
 def _interval(estimate: Estimate) -> Figures:
     value, low, high = estimate
-    bounds = f" ({number(low)} to {number(high)})" if math.isfinite(low) else ""
-    return Figures(number(value) + bounds, {"": value, "low": low, "high": high})
+    bounds = f" ({number(low, value)} to {number(high, value)})" if math.isfinite(low) else ""
+    return Figures(number(value, value) + bounds, {"": value, "low": low, "high": high})
 
 
 def _spread(mean: float, deviation: float, seeds: float = math.nan) -> Figures:
-    shown = number(mean) + (f" ± {number(deviation)}" if math.isfinite(deviation) else "")
+    shown = number(mean, mean) + (
+        f" ± {number(deviation, mean)}" if math.isfinite(deviation) else ""
+    )
     return Figures(
         shown + (f" ({seeds})" if seeds > 0 else ""), {"": mean, "sd": deviation, "seeds": seeds}
     )
@@ -80,7 +82,7 @@ def spread(summaries: Sequence[Summary], window: int) -> Table:
             _named(s.group),
             _whole(len(s.scores)),
             _interval(s.mean),
-            *map(_plain, (s.across, s.within)),
+            *(_plain(deviation, s.mean.value) for deviation in (s.across, s.within)),
             _share(s.within / (abs(s.mean.value) or math.nan)),
             *map(_plain, ((s.within - least) / span, s.entropy)),
             _whole(s.seconds),
@@ -110,7 +112,7 @@ def ranking(summaries: Sequence[Summary]) -> Table:
             _named(s.group),
             _whole(len(s.scores)),
             _interval(s.iqm),
-            _plain(min(s.scores, default=math.nan)),
+            _plain(min(s.scores, default=math.nan), s.iqm.value),
             _interval(
                 Estimate(math.nan)
                 if s is best

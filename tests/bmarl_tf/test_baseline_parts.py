@@ -141,6 +141,14 @@ def test_the_recurrent_cell_is_a_gru():
     np.testing.assert_allclose(actor(seen, memory)[1][0], np.transpose(expected), atol=1e-6)
 
 
+def test_memory_stands_still_while_an_agent_is_absent():
+    actor = RecurrentActor(Config(algorithm="iql", hidden_size=4), Sharing.single(), 2, 3)
+    seen = np.float32(np.random.default_rng(0).normal(size=(3, 1, 2, 1)))
+    gap = actor.unroll(seen, np.reshape([True, False, True], (3, 1, 1)))
+    np.testing.assert_allclose(gap[2], actor.unroll(seen[::2], np.ones((2, 1, 1), bool))[1])
+    assert not np.allclose(gap[2], actor.unroll(seen, np.ones((3, 1, 1), bool))[2])
+
+
 def test_attention_equals_a_loop_over_agents_and_heads():
     trunk = Attention(Config(algorithm="maac", encoder_size=8, hidden_size=5), TEAM)
     seen, action = np.float32(np.random.default_rng(0).normal(size=(3, 2, 2))), [[0, 1]] * 3

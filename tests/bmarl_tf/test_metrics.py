@@ -20,3 +20,10 @@ def test_the_recent_mean_weighs_a_short_last_row_by_its_length():
     table = {"episode": [100, 200, 250], "env_steps": [1000, 2000, 2500], "reward": [9, 1, 4]}
     table = {name: np.array(column) for name, column in table.items()}
     assert recent_mean(table, "reward", 150) == (2.0, 150)
+
+
+def test_rows_of_format_1_keep_their_columns():
+    metrics = Metrics(["a", "b"], 100)
+    metrics.restore({"metrics/rows": np.arange(11.0)[None], "metrics/pending": np.zeros((0, 9))})
+    row = dict(zip(metrics.columns, metrics.rows[0], strict=True))
+    assert (row["entropy"], row["critic_loss"]) == (7, 8) and np.isnan(row["reward_std_b"])
