@@ -1,6 +1,7 @@
 """Every setting of a run, with its default, range and help. It does not load TensorFlow."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -127,7 +128,13 @@ class Config(Settings):
     buffer_size: int = setting(10**6, "Transitions that replay holds.", 1, 10**10)
 
     log_every: int = setting(100, "Episodes per row of metrics.csv.", 1, 100)
-    checkpoint_every: int = setting(2000, "Episodes between checkpoints.", 1, 10**8, on_resume=True)
+    checkpoint_every: int = setting(
+        2000,
+        "Episodes between checkpoints, or ten minutes if that is sooner.",
+        1,
+        10**8,
+        on_resume=True,
+    )
     threads: int = setting(0, "CPU threads; 0 means one per core.", 0, 1024, on_resume=True)
 
     def __post_init__(self) -> None:
@@ -175,7 +182,7 @@ class Config(Settings):
         """Whether the agents' values are mixed into one for the team."""
         return self.method.learner == "q_learning" and bool(self.method.part)
 
-    @property
+    @functools.cached_property
     def env_name(self) -> str:
         return sources.name_of(self.env)
 

@@ -28,9 +28,8 @@ class Episodes(NamedTuple):
 
     @property
     def seen(self) -> tf.Tensor:
-        """bool [E, T + 1, N]: the observations that are real, not padding."""
-        padded = tf.pad(self.acted, [[0, 0], [1, 1], [0, 0]])
-        return padded[:, 1:] | padded[:, :-1]
+        """bool [E, T + 1, N]: the observations that are real. None follows a termination."""
+        return tf.concat([self.acted[:, :1], self.going_on], axis=1)
 
     @property
     def going_on(self) -> tf.Tensor:

@@ -1,9 +1,10 @@
 """Where an environment comes from: a scenario's name, `module:function`, or the function."""
 
 import contextlib
-import functools
 import importlib
+import inspect
 import re
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -35,13 +36,22 @@ def normalise(name: str) -> str:
 
 
 def name_of(source: Source) -> str:
+    """What a run stores. It has a `<` if the function cannot be imported by name."""
     if isinstance(source, str):
         return source
-    function = source.func if isinstance(source, functools.partial) else source
-    name = getattr(function, "__qualname__", "<object>")
-    # The bare name would import a function without the arguments that were bound to it.
-    bound = function is not source or hasattr(function, "__self__")
-    return f"{function.__module__}:{name}{'.<bound>' if bound else ''}"
+    name = getattr(source, "__qualname__", "<object>")
+    if inspect.ismethod(source):
+        name += ".<bound>"
+    # PettingZoo's `parallel_env` is an inner function, which its module holds under that name.
+    modules = dict(sys.modules) if "<" in name else {}
+    aliases = (
+        f"{place}:{alias}"
+        for place, module in modules.items()
+        for alias, value in list(getattr(module, "__dict__", {}).items())
+        if value is source and not place.startswith("_")
+    )
+    own = f"{getattr(source, '__module__', 'functools')}:{name}"
+    return re.sub(r"[^\w.:<>]", "_", min(aliases, key=len, default=own))
 
 
 @contextlib.contextmanager

@@ -69,8 +69,9 @@ class Spaces:
 
     @classmethod
     def of(cls, observation: gymnasium.Space, action: gymnasium.Space, bins: int) -> "Spaces":
-        levels = _levels(action, bins)
-        return cls(tuple(_leaves(observation, ())), levels, action.shape or (), str(action.dtype))
+        if not (leaves := tuple(_leaves(observation, ()))):
+            raise ValueError(f"observation space {observation} holds nothing to observe")
+        return cls(leaves, _levels(action, bins), action.shape or (), str(action.dtype))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":

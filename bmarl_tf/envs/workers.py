@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -61,11 +62,12 @@ class Workers:
     def close(self) -> None:
         for process in self._processes:
             self._send(process, "close", ())
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
         for process in self._processes:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_SECONDS_TO_CLOSE)
-            process.kill()
-            process.communicate()
+                process.wait(deadline - time.monotonic())
+            with contextlib.suppress(BrokenPipeError), process:
+                process.kill()
         self._processes = []
 
     def _batched(self, method: str, *arrays: np.ndarray) -> Steps:

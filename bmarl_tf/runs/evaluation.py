@@ -13,7 +13,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.data import rollout
 from bmarl_tf.data.episodes import episode_bytes, episode_totals
 from bmarl_tf.data.external import External
-from bmarl_tf.envs.sources import Source, name_of
+from bmarl_tf.envs.sources import Source
 from bmarl_tf.errors import UserError
 from bmarl_tf.models.policy import Behaviour, Greedy, Lineup, Uniform
 from bmarl_tf.runs.run import Run
@@ -55,7 +55,7 @@ class Match:
         """Settings that say nothing but how to make the environment."""
         own = self.run.config
         place = Config(env=self.env or own.env)
-        alike = place.outside if own.outside else name_of(place.env) == own.env
+        alike = place.outside if own.outside else place.env == own.env
         settings: dict[str, Any] = {"env_kwargs": own.env_kwargs if alike else {}}
         if self.env_kwargs is not None:
             settings["env_kwargs"] = self.env_kwargs

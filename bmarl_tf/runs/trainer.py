@@ -21,6 +21,7 @@ from bmarl_tf.runs.outputs import Outputs
 from bmarl_tf.runs.run import Run
 
 _CURVE_EVERY_SECONDS = 60
+_SAVE_EVERY_SECONDS = 600  # at least, as a slow environment may take hours between checkpoints
 
 
 class Trainer:
@@ -68,7 +69,7 @@ class Trainer:
         config, loop, metrics = self._config, self.loop, self._metrics
         title = f"{config.algorithm} on {config.env_name}, seed {config.seed}"
         self._monitor.start(self._folder.path, loop.episode, config.total_episodes)
-        drawn = time.perf_counter()
+        drawn = saved = time.perf_counter()
         while loop.episode < config.total_episodes and not self._monitor.should_stop():
             records = loop.round()
             with loop.timing("logging"):
@@ -82,8 +83,10 @@ class Trainer:
                 if time.perf_counter() - drawn > _CURVE_EVERY_SECONDS:
                     outputs.draw_curve(title)
                     drawn = time.perf_counter()
-            if loop.episode % config.checkpoint_every < config.num_envs:
+            overdue = time.perf_counter() - saved > _SAVE_EVERY_SECONDS
+            if overdue or loop.episode % config.checkpoint_every < config.num_envs:
                 self._save()
+                saved = time.perf_counter()
         self._save()
         if loop.episode == config.total_episodes:
             outputs.append(metrics.remainder(self._seconds()))

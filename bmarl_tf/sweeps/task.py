@@ -14,6 +14,10 @@ from bmarl_tf.errors import UserError
 from bmarl_tf.runs.folder import RunFolder
 
 
+# Dask sets this for its workers. It has freed memory go straight back, to be faulted in again.
+_TRIMMING = "MALLOC_TRIM_THRESHOLD_"
+
+
 class CrashedError(Exception):
     """The run's process ended without saying why. Another try may do better."""
 
@@ -41,7 +45,7 @@ def train(
             stdout=subprocess.PIPE,
             stderr=printed,
             text=True,
-            env=os.environ | variables,
+            env={k: v for k, v in (os.environ | variables).items() if k != _TRIMMING},
             start_new_session=True,
         ) as process,
     ):

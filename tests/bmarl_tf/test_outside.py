@@ -1,5 +1,7 @@
 """Learning in the user's own environment, and what happens when that goes wrong."""
 
+import functools
+import pkgutil
 import subprocess
 import sys
 import time
@@ -8,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import toys
+from mpe2 import simple_spread_v4
 from pettingzoo import AECEnv
 
 import bmarl_tf
@@ -37,6 +40,20 @@ def test_a_function_without_a_name_must_be_given_again(shapes):
     with pytest.raises(UserError, match="Pass the function again"):
         bmarl_tf.evaluate(shapes)
     assert bmarl_tf.evaluate(shapes, 20, greedy=True, env=toys.Shapes)["reward_per_episode"] == 2
+
+
+def test_a_function_is_stored_by_a_name_that_imports_it_as_it_is():
+    assert Config(env=toys.Doors).env_name == "toys:Doors"
+    stored = Config(env=simple_spread_v4.parallel_env).stored()["env"]
+    assert pkgutil.resolve_name(stored) is simple_spread_v4.parallel_env
+    for bound in (functools.partial(toys.Doors, hidden=True), toys.Doors().spaces):
+        with pytest.raises(UserError, match="cannot be imported"):
+            copies(Config(**Config(env=bound).stored()).env)
+
+
+def test_scaling_sees_only_real_observations(shapes):
+    # The padding after a termination would pull these one-hot means below a third.
+    np.testing.assert_allclose(shapes.policy.scaler.mean[-1, :3].numpy().sum(), 1)
 
 
 def test_an_environment_that_does_not_fit_is_refused_with_both_shapes(shapes):
