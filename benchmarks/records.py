@@ -1,10 +1,9 @@
 """Trains runs for the score tables, one per core, and remembers them in build/scores.
 
-A stopped command goes on where it was. Delete that folder after changing the code.
+A stopped command goes on where it was. Delete that folder after changing the code or a default.
 """
 
 import concurrent.futures
-import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from benchmarks import machine
 from bmarl_tf import runtime
 from bmarl_tf.runs.files import write_text
 from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.sweeps.plan import name_of
 from launch.train import COMMAND_LINE
 
 ROW = 100  # episodes per row of metrics.csv
@@ -26,8 +26,8 @@ Record = dict[str, Any]
 
 
 def folder_of(flags: list[str]) -> Path:
-    settings = json.dumps(bmarl_tf.Config(**COMMAND_LINE.parse(flags)).stored(), sort_keys=True)
-    return machine.ROOT / "build" / "scores" / hashlib.sha256(settings.encode()).hexdigest()[:16]
+    config = bmarl_tf.Config(**COMMAND_LINE.parse(flags))
+    return machine.ROOT / "build" / "scores" / str(config.episodes) / name_of(config)
 
 
 def train_and_score(flags: list[str]) -> None:

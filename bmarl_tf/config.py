@@ -121,6 +121,11 @@ class Config(Settings):
     mixer_size: int = setting(32, "Width of the mixer's hidden layer.", 1, 2048, only=_MIXER)
     particles: int = setting(8, "Values that stand for the return.", 1, 256, only=_PARTICLES)
 
+    reward_noise: float = setting(0.0, "Deviation of Gaussian noise on rewards.", 0, 1e12)
+    reward_spikes: float = setting(0.0, "Share of rewards replaced by ±100.", 0, 1)
+    observation_noise: float = setting(0.0, "Deviation of Gaussian noise on observations.", 0, 1e12)
+    action_drop: float = setting(0.0, "Share of actions replaced by the first legal one.", 0, 1)
+
     num_envs: int = setting(10, "Episodes played side by side in one round.", 1, 65_536)
     updates_per_episode: float = setting(1.0, "Gradient steps per episode.", 1e-4, 10_000)
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536, only=_CRITICS)

@@ -31,7 +31,7 @@ COMMAND_LINE = CommandLine(
         "other_role": Setting("", "The role that --other_run plays.", normalise=str.lower),
         "env": Setting("", "Play here, not in the run's own environment.", normalise=normalise),
         "env_kwargs": Setting({}, "The environment's parameters, in place of the run's."),
-        "workers": Config.declared()["workers"],
+        **{k: Config.declared()[k] for k in ("observation_noise", "action_drop", "workers")},
         "output": Setting("", "A .json file to write the scores to."),
         "video": Setting("", "A .gif file to film four episodes into."),
         "threads": Config.declared()["threads"],

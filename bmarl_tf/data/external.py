@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from bmarl_tf.config import Config
 from bmarl_tf.data.episodes import Episodes
-from bmarl_tf.envs.copies import Copies, Recipe
+from bmarl_tf.data.stress import Stress
+from bmarl_tf.envs.copies import Copies, Recipe, Steps
 from bmarl_tf.envs.workers import Workers
 from bmarl_tf.models import categorical
 from bmarl_tf.models.policy import Behaviour
@@ -44,7 +45,7 @@ class External:
             Workers(recipe, count, config.workers) if config.workers else Copies(recipe, count)
         )
         self.team = self.copies.team
-        self._count = count
+        self._config, self._count = config, count
         self._warned = False
         self._choose = tf.function(choose, jit_compile=True, autograph=False)
 
@@ -59,14 +60,20 @@ class External:
         count, team = self._count, self.team
         rng = np.random.default_rng(seed.numpy().view(np.uint32))
         numbers = range(played + 1, played + 1 + count)
-        steps = [self.copies.reset(numbers, rng.integers(2**31, size=count).tolist())]
+        stress = Stress(self._config, team, seed)
+
+        def noisy(steps: Steps, step: int) -> Steps:
+            return steps._replace(observation=np.asarray(stress.observed(steps.observation, step)))
+
+        steps = [noisy(self.copies.reset(numbers, rng.integers(2**31, size=count).tolist()), 0)]
         memory, moves = tf.zeros([team.size, behaviour.memory_size, count]), []
         while (now := steps[-1]).live.any():
             watch()
             uniform = rng.random((team.size, count), np.float32)
             *move, memory = self._choose(behaviour, *now[:3], memory, uniform)
             moves.append([values.numpy() for values in move])
-            steps.append(self.copies.step(moves[-1][0]))
+            executed = np.asarray(stress.executed(moves[-1][0], now.legal, len(steps)))
+            steps.append(noisy(self.copies.step(executed), len(steps)))
         observation, legal, _, reward, terminated, cut = (
             np.stack(values, 1) for values in zip(*steps, strict=True)
         )

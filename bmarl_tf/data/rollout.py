@@ -6,11 +6,12 @@ import mpe_envs
 from bmarl_tf import seeds
 from bmarl_tf.config import Config
 from bmarl_tf.data.episodes import Episodes
+from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
 from bmarl_tf.models import categorical
 from bmarl_tf.models.policy import Behaviour
-from mpe_envs.env import BatchedEnv
+from mpe_envs.env import BatchedEnv, TimeStep
 
 
 def make_env(config: Config, batch_size: int) -> BatchedEnv:
@@ -24,7 +25,9 @@ def team_of(env: BatchedEnv) -> Team:
     return Team.plain(env.agents, env.roles, env.obs_dims, env.n_actions, env.episode_length)
 
 
-def rollout(env: BatchedEnv, behaviour: Behaviour, seed: tf.Tensor) -> tuple[Episodes, tf.Tensor]:
+def rollout(
+    env: BatchedEnv, behaviour: Behaviour, seed: tf.Tensor, stress: Stress
+) -> tuple[Episodes, tf.Tensor]:
     """One episode per world, and the behaviour's entropy at each step, [E, T, N]."""
     team, batch, steps = team_of(env), env.batch_size, env.episode_length
     reset_seed, action_seed = seeds.split(seed)
@@ -32,17 +35,22 @@ def rollout(env: BatchedEnv, behaviour: Behaviour, seed: tf.Tensor) -> tuple[Epi
     uniform = tf.random.stateless_uniform([steps, team.size, batch], action_seed)
     blank = tf.zeros([team.size, behaviour.memory_size, batch])
 
-    def play(carry: tuple, uniform: tf.Tensor) -> tuple:
-        memory, state, timestep, _, _ = carry
+    def noisy(timestep: TimeStep, step: tf.Tensor | int) -> TimeStep:
+        return timestep._replace(observation=stress.observed(timestep.observation, step))
+
+    def play(carry: tuple, now: tuple) -> tuple:
+        (step, uniform), (memory, state, timestep, _, _) = now, carry
         observation = tf.transpose(timestep.observation, [1, 2, 0])
         log_policy, memory = behaviour(observation, legal, memory)
         action = tf.transpose(categorical.sample(log_policy, uniform))
         entropy = tf.transpose(categorical.entropy(log_policy))
-        return memory, *env.step(state, action), action, entropy
+        state, timestep = env.step(state, stress.executed(action, team.real_actions, step))
+        return memory, state, noisy(timestep, step + 1), action, entropy
 
     state, first = env.reset(reset_seed)
+    first = noisy(first, 0)
     nothing = tf.zeros([batch, team.size], tf.int32), tf.zeros([batch, team.size])
-    _, _, *played = tf.scan(play, uniform, (blank, state, first, *nothing))
+    _, _, *played = tf.scan(play, (tf.range(steps), uniform), (blank, state, first, *nothing))
     timesteps, action, entropy = tf.nest.map_structure(
         lambda by_step: tf.experimental.numpy.swapaxes(by_step, 0, 1), played
     )

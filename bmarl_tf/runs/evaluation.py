@@ -13,6 +13,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.data import rollout
 from bmarl_tf.data.episodes import episode_bytes, episode_totals
 from bmarl_tf.data.external import External
+from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs.sources import Source
 from bmarl_tf.errors import UserError
 from bmarl_tf.models.policy import Behaviour, Greedy, Lineup, Uniform
@@ -33,8 +34,10 @@ class Match:
     random_role: str = ""
     other_run: Run | None = None
     other_role: str = ""
-    env: Source | None = None  # the run's own, if None
+    env: Source | None = None  # This and the next three are the run's own, if None.
     env_kwargs: dict[str, Any] | None = None
+    observation_noise: float | None = None
+    action_drop: float | None = None
     workers: int = 0
 
     def behaviour(self) -> Behaviour:
@@ -57,8 +60,8 @@ class Match:
         place = Config(env=self.env or own.env)
         alike = place.outside if own.outside else place.env == own.env
         settings: dict[str, Any] = {"env_kwargs": own.env_kwargs if alike else {}}
-        if self.env_kwargs is not None:
-            settings["env_kwargs"] = self.env_kwargs
+        settings |= {"observation_noise": own.observation_noise, "action_drop": own.action_drop}
+        settings |= {k: given for k in settings if (given := getattr(self, k)) is not None}
         if place.outside and own.outside:
             settings |= {"action_bins": own.action_bins, "max_episode_steps": own.max_episode_steps}
         if self.workers:
@@ -84,7 +87,8 @@ def _totals(match: Match, episodes: int, seed: int) -> Iterator[tf.Tensor]:
 
     @tf.function(jit_compile=True, autograph=False)
     def play(seed: tf.Tensor) -> tf.Tensor:
-        return episode_totals(run.team, *rollout.rollout(env, behaviour, seed))
+        played = rollout.rollout(env, behaviour, seed, Stress(venue, team, seed))
+        return episode_totals(run.team, *played)
 
     for index in range(-(-episodes // batch)):
         yield play(derive(seed, Purpose.EVALUATE, index))
@@ -137,6 +141,8 @@ def evaluate(run: Run, episodes: int | None = None, seed: int = 0, **lineup: Any
         "other_role": match.other_role or None,
         "env": venue.env_name,
         "env_kwargs": venue.env_kwargs,
+        "observation_noise": venue.observation_noise,
+        "action_drop": venue.action_drop,
         "algorithm": run.config.algorithm,
         "trained_episodes": run.episode,
     }

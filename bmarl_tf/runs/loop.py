@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.config import Config
-from bmarl_tf.data.episodes import episode_totals
+from bmarl_tf.data.episodes import Episodes, episode_totals
 from bmarl_tf.data.external import External
 from bmarl_tf.data.ragged_replay import RaggedReplay
 from bmarl_tf.data.replay import Replay, Sampler
 from bmarl_tf.data.rollout import make_env, rollout, team_of
+from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import DivergedError, UserError
 from bmarl_tf.learners.base import Learner
@@ -117,15 +118,17 @@ class Loop:
 
     @tf.function(jit_compile=True, autograph=False)
     def _play(self, seed: tf.Tensor) -> tf.Tensor:
-        episodes, entropy = rollout(self.env, self._behaviour, seed)
-        self.replay.add(episodes)
-        self.learner.observe(episodes)
-        return episode_totals(self.team, episodes, entropy)
+        stress = Stress(self.config, self.team, seed)
+        return self._take(*rollout(self.env, self._behaviour, seed, stress), seed)
 
     def _play_outside(self, external: External, seed: tf.Tensor) -> tf.Tensor:
-        episodes, entropy = external.play(self._behaviour, seed, self.episode)
-        self.replay.add(episodes)
-        self.learner.observe(episodes)
+        return self._take(*external.play(self._behaviour, seed, self.episode), seed)
+
+    def _take(self, episodes: Episodes, entropy: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """Hands episodes to replay and the learner, and totals their true rewards."""
+        given = Stress(self.config, self.team, seed).rewarded(episodes)
+        self.replay.add(given)
+        self.learner.observe(given)
         return episode_totals(self.team, episodes, entropy)
 
     def _learn(self, before: int) -> list[float]:

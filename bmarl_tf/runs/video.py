@@ -13,6 +13,7 @@ from PIL import Image
 from bmarl_tf.config import Config
 from bmarl_tf.data import rollout
 from bmarl_tf.data.external import External, choose
+from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs import sources
 from bmarl_tf.envs.copies import Copies
 from bmarl_tf.errors import UserError
@@ -28,18 +29,21 @@ MAX_FRAMES = 500
 
 def _scenario_frames(venue: Config, behaviour: Behaviour, seed: int) -> Iterator[np.ndarray]:
     env = rollout.make_env(venue, 1)
-    legal = rollout.team_of(env).real_actions[None]
+    team = rollout.team_of(env)
+    legal = team.real_actions[None]
     agents, live = legal.shape[1], legal[..., 0]
     for episode in range(EPISODES):
         start = derive(seed, Purpose.VIDEO, episode)
         state, timestep = env.reset(start)
         memory = tf.zeros([agents, behaviour.memory_size, 1])
         yield render.frame(env.scenario, state)
-        for uniform in tf.random.stateless_uniform([env.episode_length, agents, 1], ~start):
-            action, _, memory = choose(
-                behaviour, timestep.observation, legal, live, memory, uniform
-            )
-            state, timestep = env.step(state, action)
+        stress = Stress(venue, team, start)
+        for step, uniform in enumerate(
+            tf.random.stateless_uniform([env.episode_length, agents, 1], ~start)
+        ):
+            seen = stress.observed(timestep.observation, step)
+            action, _, memory = choose(behaviour, seen, legal, live, memory, uniform)
+            state, timestep = env.step(state, stress.executed(action, legal, step))
             yield render.frame(env.scenario, state)
 
 

@@ -13,7 +13,6 @@ import distributed
 from bmarl_tf.errors import UserError
 from bmarl_tf.runs.folder import RunFolder
 
-
 # Dask sets this for its workers. It has freed memory go straight back, to be faulted in again.
 _TRIMMING = "MALLOC_TRIM_THRESHOLD_"
 
