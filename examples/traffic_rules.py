@@ -55,7 +55,7 @@ def best_fixed_time() -> list[Timing]:
     for seed in TUNING:
         env.reset(seed)
         arrivals.append(env.arrivals)
-    traffic = np.moveaxis(np.float32(arrivals), 0, -1)[..., None]  # step, way, road, seed, 1
+    traffic = np.stack(arrivals, -1)[..., None]  # step, way, road, seed, 1
 
     def best(plans: list[list[Timing]]) -> list[Timing]:
         """Drives every plan through every episode at once."""

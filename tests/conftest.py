@@ -1,16 +1,14 @@
-import atexit
+import gc
 import os
-import shutil
-import tempfile
 
 from hypothesis import settings
 
 from bmarl_tf import runtime
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
-# Many tests compile a program twice, as when they resume a run.
-atexit.register(shutil.rmtree, programs := tempfile.mkdtemp())
-os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={programs}"
+# Tests spend most of their time tracing and compiling programs that then run briefly.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+gc.set_threshold(200_000)
 runtime.silence()
 runtime.prepare(threads=1)
 

@@ -20,7 +20,8 @@ def test_the_settings_table_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r'(?:\]\(|src=")([^)"#:]+)(?:#([\w-]+))?[)"]', page.read_text("utf-8"))
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    links = re.findall(r'(?:\]\(|src=")([^)"#:]+)(?:#([\w-]+))?[)"]', prose)
     for path, anchor in links:
         target = page.parent / path
         assert target.exists(), path

@@ -72,7 +72,8 @@ def transitions(store: Episodes, now: tf.Tensor, then: tf.Tensor, joins: bool) -
     """The steps from the indices `now` to `then`, [K, rank]. `joins` if agents can enter late."""
 
     def take(values: tf.Variable, index: tf.Tensor) -> tf.Tensor:
-        return tf.experimental.numpy.moveaxis(tf.gather_nd(values.value(), index), 0, -1)
+        taken = tf.gather_nd(values.value(), index)
+        return tf.transpose(taken, [*range(1, taken.shape.rank), 0])
 
     action, terminated = tf.cast(take(store.action, now), tf.int32), take(store.terminated, now)
     going_on = (action >= 0) & ~terminated

@@ -52,7 +52,7 @@ def rollout(
     nothing = tf.zeros([batch, team.size], tf.int32), tf.zeros([batch, team.size])
     _, _, *played = tf.scan(play, (tf.range(steps), uniform), (blank, state, first, *nothing))
     timesteps, action, entropy = tf.nest.map_structure(
-        lambda by_step: tf.experimental.numpy.swapaxes(by_step, 0, 1), played
+        lambda by_step: tf.transpose(by_step, [1, 0, *range(2, by_step.shape.rank)]), played
     )
     specs = Episodes.specs(team, batch, steps)
     episodes = Episodes(

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from bmarl_tf import Config
-from bmarl_tf.learners.soft_actor_critic import soft_update, step_size
+from bmarl_tf.learners.base import soft_update, step_size
 from bmarl_tf.models import losses
 
 

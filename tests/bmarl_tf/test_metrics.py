@@ -12,8 +12,8 @@ def test_a_row_by_hand():
     second = [5, 10, 15, 25, 15, 5, 4, 6, math.nan]
     assert metrics.add(np.array([first]), 1.0) == []
     (row,) = metrics.add(np.array([second, second]), 2.5)
-    assert csv_line(row) == "2,15,2.5,1,1,1,0.75,0.5,4,6,\n"
-    assert csv_line(metrics.remainder(3.0)[0]) == "3,20,3,2,1,5,0,0.5,4,6,\n"
+    assert csv_line(row) == "2,15,2.5,1,1,1,0.75,0.5,0,3,4,6,\n"
+    assert csv_line(metrics.remainder(3.0)[0]) == "3,20,3,2,1,5,0,0.5,0,0,4,6,\n"
 
 
 def test_the_recent_mean_weighs_a_short_last_row_by_its_length():

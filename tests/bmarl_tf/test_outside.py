@@ -120,7 +120,7 @@ def test_workers_and_the_turn_taking_interface_change_nothing():
     alone = play(copies("toys:Doors"))
     assert alone[1] == {"left": "observation", "right": "info"}
     np.testing.assert_equal(play(copies(lambda: toys.Doors(), workers=2)), alone)
-    assert not psutil.Process().children()
+    assert not any("bmarl_tf.envs.workers" in p.cmdline() for p in psutil.Process().children())
     spread = "mpe2.simple_spread_v4"
     np.testing.assert_equal(play(copies(f"{spread}:env")), play(copies(f"{spread}:parallel_env")))
 

@@ -1,6 +1,5 @@
 """Flags and flagfiles, as people type and save them."""
 
-import dataclasses
 import subprocess
 import sys
 
@@ -122,7 +121,7 @@ def test_the_papers_presets_hold_table_2_and_the_plain_mean(task):
 def test_run_flags_gives_back_every_setting(tmp_path):
     config = Config(algorithm="bmarl_plus", env_kwargs={"pairs": 2}, gamma=1 / 3, tune_noise=False)
     RunFolder(tmp_path).write_config(config)
-    assert parse(["--flagfile=run.flags"]) == dataclasses.asdict(config)
+    assert parse(["--flagfile=run.flags"]) == {k: v for k, v in config.stored().items() if v != ""}
 
 
 @pytest.mark.parametrize(
