@@ -3,7 +3,7 @@
 Importing this does not load TensorFlow; training or loading a run does.
 """
 
-from bmarl_tf.api import evaluate, export, load, resume, train
+from bmarl_tf.api import calibrate, evaluate, export, load, resume, train
 from bmarl_tf.config import Config
 from bmarl_tf.errors import DivergedError, EnvError, UserError
 from bmarl_tf.version import __version__
@@ -14,6 +14,7 @@ __all__ = [
     "EnvError",
     "UserError",
     "__version__",
+    "calibrate",
     "evaluate",
     "export",
     "load",

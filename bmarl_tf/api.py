@@ -51,18 +51,32 @@ def evaluate(run: Run, episodes: int | None = None, seed: int = 0, **lineup: Any
     return evaluation.evaluate(run, episodes, seed, **lineup)
 
 
-def export(run: Run, export_dir: Folder, format: str = "saved_model") -> Path:
-    """Writes the actors as the next numbered version in `export_dir`, and returns its folder."""
+def calibrate(
+    run: Run, episodes: int | None = None, seed: int = 0, **lineup: Any
+) -> dict[str, Any]:
+    """How often the critic's intervals hold fresh one-step targets. See `evaluate`."""
+    from bmarl_tf.runs import calibration
+
+    return calibration.calibrate(run, episodes, seed, **lineup)
+
+
+def export(run: Run, export_dir: Folder, format: str = "saved_model", critic: bool = False) -> Path:
+    """Writes the actors, and the critic if asked, as the next numbered version in `export_dir`."""
     import tensorflow as tf
 
     from bmarl_tf.exports import agents, formats
+    from bmarl_tf.exports.critic import signature
 
     if format not in versions.FORMATS:
         raise UserError(catalog.unknown("format", format, versions.FORMATS))
+    if critic and format == "litert":
+        raise UserError("the critic needs every agent's observation; export it as a saved_model")
+    team = agents.agents_of(run)
     write = formats.write_litert if format == "litert" else formats.write_saved_model
+    more = [signature(run, team)] if critic else []
     try:
         return versions.publish(
-            Path(export_dir).expanduser(), format, lambda to: write(agents.agents_of(run), to)
+            Path(export_dir).expanduser(), format, lambda to: write(team, to, *more)
         )
     except tf.errors.ResourceExhaustedError:
         raise UserError(f"{export_dir}: no space is left for the export") from None

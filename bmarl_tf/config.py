@@ -21,6 +21,7 @@ _CRITICS = Scope("actor-critics", lambda c: c.method.learner != "q_learning")
 _SOFT = Scope("BMARL and MAAC", lambda c: c.method.learner == "soft_actor_critic")
 _BMARL = Scope("BMARL", lambda c: c.method.part == "integrator")
 _POSTERIOR = Scope("the bayesian head", lambda c: c.head == "bayesian")
+_POINT = Scope("the point head", lambda c: c.head == "point")
 _ENSEMBLE = Scope("the ensemble head", lambda c: c.head == "ensemble")
 _ATOMS = Scope("the categorical head", lambda c: c.head == "categorical")
 _Q = Scope("Q-learners", lambda c: c.method.learner == "q_learning")
@@ -49,6 +50,8 @@ class Config(Settings):
     )
     fixed_role: str = setting("", "A role that does not learn, but plays as in fixed_from.")
     fixed_from: str = setting("", "The folder of the run whose policy fixed_role plays.")
+    weights_from: str = setting("", "The folder of a run whose networks this one starts from.")
+    prior_from: str = setting("", "The same, and that run's posterior is this one's prior.")
 
     action_bins: int = setting(
         0, "Evenly spaced values per component of a Box action.", 0, 4096, only=_OUTSIDE
@@ -76,6 +79,12 @@ class Config(Settings):
     hidden_size: int = setting(128, "Width of the hidden layers and the features.", 1, 2048)
     share_roles: bool = setting(False, "Agents of one role and like spaces share their networks.")
     agent_ids: bool = setting(False, "Tell agents that share networks who they are.", only=_SHARED)
+
+    reward_outliers: str = setting(
+        "none",
+        "Which rare, far rewards count as faults: none, those that fall both ways, or any.",
+        choices=("none", "two_sided", "any"),
+    )
 
     head: str = setting("bayesian", "The critic's last layer.", choices=HEADS, only=_CRITICS)
     logit_penalty: float = setting(
@@ -105,8 +114,19 @@ class Config(Settings):
         0.0, "Share of earlier evidence that a refit keeps.", 0, 0.9999, only=_POSTERIOR
     )
     tune_noise: bool = setting(False, "Let σε² follow the mean squared residual.", only=_POSTERIOR)
+    tune_prior: bool = setting(False, "Let σ² follow the evidence.", only=_POSTERIOR)
+    tail_dof: float = setting(
+        0.0,
+        "Degrees of freedom ν of Student-t noise, where rewards have outliers; 0 is Gaussian.",
+        0,
+        1e6,
+        only=_POSTERIOR,
+    )
     refit_every: int = setting(100, "Episodes between refits.", 1, 10**6, only=_POSTERIOR)
     refit_size: int = setting(2048, "Transitions B per refit.", 1, 2**20, only=_POSTERIOR)
+    huber_delta: float = setting(
+        0.0, "Where the loss turns from squared to linear; 0 is never.", 0, 1e6, only=_POINT
+    )
     members: int = setting(5, "Point heads in the ensemble.", 2, 256, only=_ENSEMBLE)
     atoms: int = setting(51, "Values that a return may take.", 2, 1024, only=_ATOMS)
     atom_range: float = setting(
@@ -153,6 +173,13 @@ class Config(Settings):
             raise UserError(f"{self.algorithm} has no posterior; choose another head")
         if bool(self.fixed_role) != bool(self.fixed_from):
             raise UserError("fixed_role and fixed_from go together: a role, and a run's folder")
+        if self.prior_from and self.weights_from:
+            raise UserError("give prior_from or weights_from: prior_from brings the weights too")
+        if self.prior_from and not self.forgetting:
+            raise UserError(
+                "prior_from needs a posterior with forgetting, as in bmarl_plus, so that the "
+                "earlier task's evidence fades; weights_from serves any algorithm"
+            )
         if self.action_bins == 1:
             raise UserError("action_bins must be 2 or more, as one value leaves no choice")
 
@@ -161,6 +188,11 @@ class Config(Settings):
             return {}
         outside = OUTSIDE_DEFAULTS if self.outside else {}
         return outside | method.defaults | method.by_scenario.get(self.env_name, {})
+
+    @classmethod
+    def of_the_posterior(cls) -> list[str]:
+        """The settings that apply only to the bayesian head."""
+        return [name for name, declared in cls.declared().items() if declared.only is _POSTERIOR]
 
     def stored(self) -> dict[str, Any]:
         """The settings that apply, as JSON holds them."""

@@ -19,6 +19,8 @@ from bmarl_tf.settings import Setting
 from launch import command
 from launch.flags import CommandLine
 
+_MOST_CALIBRATION_EPISODES = 1000
+
 COMMAND_LINE = CommandLine(
     __doc__,
     {
@@ -34,21 +36,22 @@ COMMAND_LINE = CommandLine(
         **{k: Config.declared()[k] for k in ("observation_noise", "action_drop", "workers")},
         "output": Setting("", "A .json file to write the scores to."),
         "video": Setting("", "A .gif file to film four episodes into."),
+        "calibration": Setting("", "A .png file to draw the critic's calibration in."),
         "threads": Config.declared()["threads"],
     },
 )
 
 
-def _destination(flag: str, name: str | None, suffix: str, run_dir: str) -> Path | None:
+def _destination(flag: str, name: str | None, suffix: str) -> Path | None:
     """Checks an output's name before the work that would fill it."""
     if name is None:
         return None
     path = Path(name).expanduser()
     if path.suffix.lower() != suffix or path.is_dir():
         raise UserError(f"--{flag} must name a {suffix} file, not {name}")
-    record = RunFolder(run_dir).record
-    if path.name == record.name and path.with_name("checkpoints").exists():
-        raise UserError(f"--{flag} would overwrite {path}, which holds a run's settings")
+    run = RunFolder(path.parent)
+    if path in (run.record, run.curve) and run.checkpoints.path.exists():
+        raise UserError(f"--{flag} would overwrite {path}, which is part of a run")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -78,6 +81,13 @@ def _print(result: dict[str, Any]) -> None:
         )
 
 
+def _print_calibration(calibration: dict[str, Any]) -> None:
+    covered = calibration["coverage"][calibration["levels"].index(0.9)]
+    interval = calibration["interval_at_90"]
+    reach = " ({:.1%} to {:.1%})".format(*interval) if interval else ""
+    print(f"The critic's 90% intervals hold {covered:.1%}{reach} of one-step targets.")
+
+
 def main(argv: Sequence[str]) -> int:
     given = COMMAND_LINE.parse(argv)
     if "run_dir" not in given:
@@ -85,17 +95,28 @@ def main(argv: Sequence[str]) -> int:
     run_dir = given.pop("run_dir")
     for folder in (run_dir, given.get("other_run", run_dir)):
         RunFolder(folder).config()
-    output = _destination("output", given.pop("output", None), ".json", run_dir)
-    video = _destination("video", given.pop("video", None), ".gif", run_dir)
+    output = _destination("output", given.pop("output", None), ".json")
+    video = _destination("video", given.pop("video", None), ".gif")
+    plot = _destination("calibration", given.pop("calibration", None), ".png")
 
     runtime.prepare(given.pop("threads", 0))
+    from bmarl_tf.runs.calibration import draw
     from bmarl_tf.runs.evaluation import Match
     from bmarl_tf.runs.video import write_video
 
     run, episodes, seed = bmarl_tf.load(run_dir), given.pop("episodes", None), given.pop("seed", 0)
     if "other_run" in given:
         given["other_run"] = bmarl_tf.load(given["other_run"])
-    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given))
+    calibration = None
+    if plot or run.config.head == "bayesian":
+        fewer = episodes and min(episodes, _MOST_CALIBRATION_EPISODES)
+        calibration = bmarl_tf.calibrate(run, fewer, seed, **given)
+    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given) | {"calibration": calibration})
+    if calibration:
+        _print_calibration(calibration)
+        if plot:
+            draw(calibration, plot)
+            print(f"Wrote {plot}")
     if output:
         write_text(output, json.dumps(result, indent=2) + "\n")
         print(f"Wrote {output}")

@@ -23,6 +23,7 @@ COMMAND_LINE = CommandLine(
             "A SavedModel for TF Serving, or a LiteRT file per agent for devices.",
             choices=tuple(versions.FORMATS),
         ),
+        "critic": Setting(False, "Add a signature for each action's value and its uncertainty."),
     },
 )
 
@@ -34,7 +35,7 @@ def main(argv: Sequence[str]) -> int:
     export_dir, format = Path(given["export_dir"]).expanduser(), given.get("format", "saved_model")
     versions.next_version(export_dir, format)
     run = bmarl_tf.load(given["run_dir"])
-    version = bmarl_tf.export(run, export_dir, format)
+    version = bmarl_tf.export(run, export_dir, format, given.get("critic", False))
     print(f"Wrote {version}: {', '.join(run.team.agents)}, after {run.episode:,} episodes")
     return 0
 

@@ -50,7 +50,7 @@ class BatchedEnv:
         members = list(scenario.members().values())
         self.roles = [role.name for role in members]
         self.n_actions = [role.n_actions for role in members]
-        self._physics = Physics(members, scenario.scenery(), scenario.physics)
+        self._physics = Physics(members, scenario.scenery(), scenario.physics, scenario.turn)
 
         seen = tf.function(lambda: scenario.observe(self._draw(tf.constant([0, 0]), 1)))
         shapes = [part.shape for part in seen.get_concrete_function().structured_outputs]

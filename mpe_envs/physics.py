@@ -1,5 +1,7 @@
 """One step of motion for a batch of worlds. Every mass is 1."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -32,7 +34,8 @@ def contact_force(position: tf.Tensor, bodies: tf.Tensor, reach: np.ndarray) -> 
 class Physics:
     """Moves the agents of one scenario, under the `maac` or the `mpe2` rules."""
 
-    def __init__(self, agents: list[Role], landmarks: Landmarks, rules: str) -> None:
+    def __init__(self, agents: list[Role], landmarks: Landmarks, rules: str, turn: int) -> None:
+        self._turn = math.radians(turn)
         self._mpe2 = rules == "mpe2"
         # mpe2 orders the moves none, -x, +x, -y, +y: the mirror image of ours.
         sign = -1.0 if self._mpe2 else 1.0
@@ -50,6 +53,9 @@ class Physics:
         """Applies int32 `actions` [agents, batch] to the positions and velocities."""
         moves = tf.one_hot(actions, MOVES, axis=1)
         force = self._push * (moves[:, 1::2] - moves[:, 2::2])
+        if self._turn:
+            left = tf.stack([-force[:, 1], force[:, 0]], axis=1)
+            force = math.cos(self._turn) * force + math.sin(self._turn) * left
         if (self._reach > 0).any():
             bodies = tf.concat([world.position, world.landmarks], 0)[: self._reach.shape[1]]
             force += contact_force(world.position, bodies, self._reach)

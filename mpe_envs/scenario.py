@@ -69,6 +69,7 @@ class Scenario(abc.ABC):
 
     episode_length: int = size(25, 1, 10_000)
     physics: str = "maac"
+    turn: int = size(0, -180, 180)  # degrees anticlockwise by which every push is off
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -71,8 +71,8 @@ class Transitions(NamedTuple):
 def transitions(store: Episodes, now: tf.Tensor, then: tf.Tensor, joins: bool) -> Transitions:
     """The steps from the indices `now` to `then`, [K, rank]. `joins` if agents can enter late."""
 
-    def take(values: tf.Variable, index: tf.Tensor) -> tf.Tensor:
-        taken = tf.gather_nd(values.value(), index)
+    def take(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+        taken = tf.gather_nd(tf.convert_to_tensor(values), index)
         return tf.transpose(taken, [*range(1, taken.shape.rank), 0])
 
     action, terminated = tf.cast(take(store.action, now), tf.int32), take(store.terminated, now)

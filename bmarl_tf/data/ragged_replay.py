@@ -54,10 +54,13 @@ class RaggedReplay:
         )
         self._append(Episodes(*(values[real] for values in rows)), lengths + 1)
 
+    def rows(self) -> tf.Tensor:
+        return tf.gather(self._device_edges.value(), self._held) - self._device_edges[0] - 1
+
     def sample(self, size: int, seed: tf.Tensor) -> Transitions:
         """A draw of an episode's last row has nobody present, and so counts for nothing."""
-        first, end = self._device_edges[0], tf.gather(self._device_edges.value(), self._held)
-        rows = first + tf.random.stateless_uniform([size, 1], seed, 0, end - first - 1, tf.int64)
+        drawn = tf.random.stateless_uniform([size, 1], seed, 0, self.rows(), tf.int64)
+        rows = self._device_edges[0] + drawn
         return transitions(self._store, rows % self.capacity, (rows + 1) % self.capacity, True)
 
     def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes:

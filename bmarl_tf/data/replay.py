@@ -22,6 +22,9 @@ class Sampler(Protocol):
     def horizon(self) -> int:
         """The steps T to which `sample_episodes` pads."""
 
+    def rows(self) -> tf.Tensor:
+        """How many transitions `sample` draws from, int64."""
+
     def sample(self, size: int, seed: tf.Tensor) -> Transitions: ...
 
     def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes: ...
@@ -62,9 +65,14 @@ class Replay:
             store.assign(tf.tensor_scatter_nd_update(store, slots[:, None], new))
         self.added.assign_add(count)
 
+    def rows(self) -> tf.Tensor:
+        return tf.minimum(self.added, self.capacity) * self.horizon
+
     def sample(self, size: int, seed: tf.Tensor) -> Transitions:
-        held, steps = tf.minimum(self.added, self.capacity), self.horizon
-        flat = tf.random.stateless_uniform([size], seed, 0, held * steps, tf.int64)
+        flat, steps = (
+            tf.random.stateless_uniform([size], seed, 0, self.rows(), tf.int64),
+            self.horizon,
+        )
         now = tf.cast(tf.stack([flat // steps, flat % steps], axis=1), tf.int32)
         return transitions(self._store, now, now + tf.constant([0, 1]), joins=False)
 

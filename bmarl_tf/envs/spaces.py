@@ -91,6 +91,15 @@ class Spaces:
     def action(self, number: int) -> Any:
         return self.table[number].copy() if self.action_shape else self.table[number].item()
 
+    def number(self, action: Any) -> int:
+        """The inverse of `action`."""
+        table, given = self.table.reshape(len(self.table), -1), np.ravel(action)
+        if given.size == table.shape[1] and given.dtype.kind in "biuf":
+            slack = 1e-4 * np.ptp(table, axis=0) * (table.dtype.kind == "f")
+            if (matches := (np.abs(table - given) <= slack).all(1)).any():
+                return int(matches.argmax())
+        raise ValueError(f"action {action!r} is not one of its own; it has {self}")
+
     def flatten(self, observation: Any) -> np.ndarray:
         """float32 [obs_dim], as `gymnasium.spaces.flatten` gives it, less any action mask."""
         # PettingZoo's own tutorial wraps an observation so without saying so in its space.

@@ -47,26 +47,30 @@ class Agent:
         batch = tf.shape(seen)[0]
         if self.identity.size:
             seen = tf.concat([seen, tf.tile(self.identity[None], [batch, 1])], axis=1)
-        # With nothing allowed the first action is taken, as in training.
-        legal = np.ones([1, len(self.spaces.table), 1], bool)
-        if self.masked:
-            legal = batch_last(inputs[prefix + MASK]) > 0
-            first = np.arange(legal.shape[1])[:, None] == 0
-            legal |= first & ~tf.reduce_any(legal, axis=1, keepdims=True)
+        legal = self.legal(inputs.get(prefix + MASK))
         memory = batch_last(inputs[f"{prefix}memory"]) if self.actor.memory_size else None
         log_policy, memory = self.actor.act(batch_last(seen), legal, memory)
         # The raw op has no seed, so draws vary whatever the process has seeded.
         uniform = tf.raw_ops.RandomUniform(shape=[1, batch], dtype=tf.float32)
         outputs = {
             "probabilities": tf.transpose(tf.exp(log_policy)[0]),
-            "action": tf.gather(self._table(), categorical.sample(log_policy, uniform)[0]),
-            "greedy_action": tf.gather(self._table(), tf.argmax(log_policy[0], axis=0)),
+            "action": tf.gather(self.table(), categorical.sample(log_policy, uniform)[0]),
+            "greedy_action": tf.gather(self.table(), tf.argmax(log_policy[0], axis=0)),
         }
         if memory is not None:
             outputs["next_memory"] = tf.transpose(memory[0])
         return {prefix + name: values for name, values in outputs.items()}
 
-    def _table(self) -> np.ndarray:
+    def legal(self, mask: tf.Tensor | None) -> tf.Tensor:
+        """[batch, actions] -> bool [1, actions, batch], or everything if there is no mask."""
+        if mask is None:
+            return np.ones([1, len(self.spaces.table), 1], bool)
+        legal = tf.transpose(mask)[None] > 0
+        # With nothing allowed the first action is taken, as in training.
+        first = np.arange(legal.shape[1])[:, None] == 0
+        return legal | (first & ~tf.reduce_any(legal, axis=1, keepdims=True))
+
+    def table(self) -> np.ndarray:
         table = self.spaces.table
         return table.astype(np.float32 if table.dtype.kind == "f" else np.int64)
 

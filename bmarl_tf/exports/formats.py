@@ -1,11 +1,10 @@
 """Writes agents into a folder, as a SavedModel for TF Serving or as LiteRT files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
@@ -13,6 +12,7 @@ from bmarl_tf.errors import UserError
 from bmarl_tf.exports.agents import Agent
 
 _DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+_CRITIC = "critic"
 _MAX_WARMUP_REQUESTS = 1000  # TF Serving refuses more
 
 
@@ -27,11 +27,10 @@ def _signature(agents: Sequence[Agent], together: bool) -> Any:
     return tf.function(act, autograph=False).get_concrete_function(**specs)
 
 
-def _module(agents: Sequence[Agent]) -> tf.Module:
+def _module(signatures: Iterable[Any]) -> tf.Module:
     """Plain variables. A Keras model held here would fail in TF Serving's loader."""
     module = tf.Module()
-    actors = dict.fromkeys(agent.actor for agent in agents)
-    module.weights = [weight.value for actor in actors for weight in actor.weights]
+    module.weights = list({id(v): v for each in signatures for v in each.variables}.values())
     return module
 
 
@@ -40,12 +39,13 @@ def _describe(agents: Sequence[Agent], folder: Path) -> None:
     (folder / "agents.json").write_text(json.dumps(described) + "\n", encoding="utf-8")
 
 
-def write_saved_model(agents: Sequence[Agent], folder: Path) -> None:
-    if any(agent.name == _DEFAULT for agent in agents):
-        raise UserError(f"an agent is named {_DEFAULT}, which is the whole team's signature")
+def write_saved_model(agents: Sequence[Agent], folder: Path, critic: Any = None) -> None:
     signatures = {_DEFAULT: _signature(agents, together=True)}
+    signatures |= {_CRITIC: critic} if critic else {}
+    if clash := signatures.keys() & {agent.name for agent in agents}:
+        raise UserError(f"an agent is named {min(clash)}, which is a signature of the whole team")
     signatures |= {agent.name: _signature([agent], together=False) for agent in agents}
-    tf.saved_model.save(_module(agents), str(folder), signatures)
+    tf.saved_model.save(_module(signatures.values()), str(folder), signatures)
 
     (extra := folder / "assets.extra").mkdir()
     _describe(agents, extra)
@@ -54,15 +54,14 @@ def write_saved_model(agents: Sequence[Agent], folder: Path) -> None:
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = name
             for key, spec in signature.structured_input_signature[1].items():
-                zeros = tf.make_tensor_proto(np.zeros((1, spec.shape[1]), np.float32))
+                zeros = tf.make_tensor_proto(tf.zeros([1, *spec.shape[1:]], spec.dtype).numpy())
                 log.predict_log.request.inputs[key].CopyFrom(zeros)
             writer.write(log.SerializeToString())
 
 
 def write_litert(agents: Sequence[Agent], folder: Path) -> None:
     for agent in agents:
-        converter = tf.lite.TFLiteConverter.from_concrete_functions(
-            [_signature([agent], together=False)], _module([agent])
-        )
+        own = [_signature([agent], together=False)]
+        converter = tf.lite.TFLiteConverter.from_concrete_functions(own, _module(own))
         (folder / f"{agent.key}.tflite").write_bytes(converter.convert())
     _describe(agents, folder)

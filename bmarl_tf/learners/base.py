@@ -1,8 +1,10 @@
 """What every learner has: a policy, target networks, Adam and a compiled loop of updates."""
 
 import abc
+from collections.abc import Mapping
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from bmarl_tf import seeds
@@ -43,7 +45,7 @@ class Learner(abc.ABC):
         self.policy = Policy(config, team)
         self.behaviour: Behaviour = self.policy  # how it plays while training
         self.target_actor = self.policy.new_actor()
-        self.value_scaler = ValueScaler(self.policy.sharing, config.gamma)
+        self.value_scaler = ValueScaler(self.policy.sharing, config.gamma, config.reward_outliers)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Everything that a checkpoint must hold, by name."""
@@ -59,6 +61,12 @@ class Learner(abc.ABC):
             adam={"steps": self.optimizer.iterations, **adam},
         )
         return self.policy.variables() | self._live | rest
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        # Format 1 kept no count of the rows drawn.
+        state = {"posterior/draws": np.zeros(2), **state}
+        for name, variable in self.variables().items():
+            variable.assign(state[name])
 
     def observe(self, episodes: Episodes) -> None:
         """Takes new episodes into the running statistics."""
@@ -111,7 +119,7 @@ class Learner(abc.ABC):
         self.optimizer.apply(gradients, live)
         soft_update(list(self._targets.values()), live, self.config.tau)
 
-    def _prepared(self, batch: Transitions) -> Transitions:
+    def prepared(self, batch: Transitions) -> Transitions:
         """Scaled, and folded as the networks take it."""
         scaled = batch._replace(
             observation=self.policy.scaler(batch.observation),

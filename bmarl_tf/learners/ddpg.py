@@ -26,7 +26,7 @@ class Ddpg(Learner):
             prefixed(critic=named_weights(self.target_critic)) | {"head": self.head.target},
         )
 
-    def _target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
+    def target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
         observation, critic, head = batch.next_observation, self.target_critic, self.head
         log_policy = categorical.log_policy(self.target_actor(observation), batch.next_legal)
         drawn = categorical.sample(
@@ -39,9 +39,9 @@ class Ddpg(Learner):
 
     def _step(self, replay: Sampler, sample_seed: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         config, head = self.config, self.head
-        batch = self._prepared(replay.sample(config.batch_size, sample_seed))
+        batch = self.prepared(replay.sample(config.batch_size, sample_seed))
         target_seed, gumbel_seed = seeds.split(seed)
-        target = self._target(batch, target_seed)
+        target = self.target(batch, target_seed)
         taken = tf.one_hot(batch.action, batch.legal.shape[1], axis=1)
 
         with tf.GradientTape(persistent=True) as tape:

@@ -29,7 +29,8 @@ class SoftActorCritic(Learner):
         live, targets = (
             prefixed(**{name: named_weights(trunk)}) for trunk in (self.trunk, self.target_trunk)
         )
-        self.posterior = Posterior(config, team) if config.head == "bayesian" else None
+        outliers = self.value_scaler.outliers
+        self.posterior = Posterior(config, team, outliers) if config.head == "bayesian" else None
         sharing = self.policy.sharing
         self.head = self.posterior or LEARNED_HEADS[config.head](config, sharing, team.actions)
         if not self.posterior:
@@ -62,16 +63,20 @@ class SoftActorCritic(Learner):
         self, posterior: Posterior, replay: Sampler, seed: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
         sample_seed, action_seed, _ = seeds.split(seed, 3)
-        batch = self._prepared(replay.sample(self.config.refit_size, sample_seed))
+        batch = self.prepared(replay.sample(self.config.refit_size, sample_seed))
         features = self.trunk(batch.observation, batch.action, batch.present)
-        target = self._target(batch, action_seed)
+        target = self.target(batch, action_seed)
+        values = posterior.outputs(features, posterior.target)
+        error = losses.critic_loss(values, batch.action, target)
+        weight = posterior.weights(error)
         if self.config.tune_noise:
-            values = posterior.outputs(features, posterior.target)
-            error = losses.critic_loss(values, batch.action, target)
-            posterior.tune_noise(losses.masked_mean(error, batch.present))
-        return tf.linalg.matrix_transpose(features), target, batch.action, batch.present
+            posterior.tune_noise(losses.masked_mean(weight * error, batch.present))
+        # Weighted least squares is plain least squares on rows scaled by the weights' roots.
+        root = tf.sqrt(weight)
+        features = tf.linalg.matrix_transpose(features * root[:, None])
+        return features, target * root, batch.action, batch.present, replay.rows()
 
-    def _target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
+    def target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
         """y [G, K'], or the head's kind of it, from the target networks and w̄."""
         observation, head = batch.next_observation, self.head
         log_policy = categorical.log_policy(self.target_actor(observation), batch.next_legal)
@@ -84,8 +89,8 @@ class SoftActorCritic(Learner):
 
     def _step(self, replay: Sampler, sample_seed: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         config, head = self.config, self.head
-        batch = self._prepared(replay.sample(config.batch_size, sample_seed))
-        target = self._target(batch, seed)
+        batch = self.prepared(replay.sample(config.batch_size, sample_seed))
+        target = self.target(batch, seed)
 
         def criticise(action: tf.Tensor) -> tf.Tensor:
             return head.outputs(self.trunk(batch.observation, action, batch.present), head.live)

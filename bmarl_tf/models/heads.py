@@ -50,7 +50,7 @@ class Head:
 
 
 class LearnedHead(Head):
-    """Weights learned by gradient. As it stands this is the point estimate."""
+    """Weights learned by gradient, `each` outputs per action."""
 
     def __init__(self, config: Config, sharing: Sharing, actions: int, each: int = 1) -> None:
         super().__init__(sharing)
@@ -68,6 +68,18 @@ class LearnedHead(Head):
     def _of_action(self, outputs: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """[G, actions, each, K'] -> [G, each, K']."""
         return tf.reduce_sum(outputs * tf.one_hot(action, self._actions, axis=1)[:, :, None], 1)
+
+
+class PointHead(LearnedHead):
+    """The point estimate, by squared error or Huber's loss."""
+
+    def __init__(self, config: Config, sharing: Sharing, actions: int) -> None:
+        super().__init__(config, sharing, actions)
+        self._delta = config.huber_delta
+
+    def loss(self, outputs: tf.Tensor, action: tf.Tensor, backup: tf.Tensor) -> tf.Tensor:
+        error = super().loss(outputs, action, backup)
+        return losses.huber(error, self._delta) if self._delta else error
 
 
 class EnsembleHead(LearnedHead):
@@ -132,7 +144,7 @@ class CategoricalHead(LearnedHead):
 
 
 LEARNED_HEADS: dict[str, type[LearnedHead]] = {
-    "point": LearnedHead,
+    "point": PointHead,
     "ensemble": EnsembleHead,
     "categorical": CategoricalHead,
 }

@@ -35,6 +35,17 @@ def critic_loss(values: tf.Tensor, action: tf.Tensor, target: tf.Tensor) -> tf.T
     return tf.square(taken(values, action) - target)
 
 
+def huber(squared_error: tf.Tensor, delta: float) -> tf.Tensor:
+    """The squared error up to `delta`, and its tangent beyond."""
+    tangent = 2 * delta * tf.sqrt(tf.maximum(squared_error, delta**2)) - delta**2
+    return tf.where(squared_error > delta**2, tangent, squared_error)
+
+
+def student_weights(squared_error: tf.Tensor, squared_scale: tf.Tensor, dof: float) -> tf.Tensor:
+    """The weights with which least squares takes an EM step under Student-t noise."""
+    return (dof + 1) / (dof + squared_error / squared_scale)
+
+
 def atoms_target(
     reward: tf.Tensor, discount: tf.Tensor, probabilities: tf.Tensor, atoms: tf.Tensor
 ) -> tf.Tensor:

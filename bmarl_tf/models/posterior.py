@@ -6,11 +6,14 @@ import tensorflow_probability as tfp
 
 from bmarl_tf.config import Config
 from bmarl_tf.envs.team import Team
+from bmarl_tf.models import losses
 from bmarl_tf.models.heads import Head
+from bmarl_tf.models.outliers import Outliers
 from bmarl_tf.models.sharing import Sharing
 
 _NOISE_MEMORY = 0.9
 _LEAST_NOISE = 1e-6
+_LEAST_PRIOR = 1e-4
 
 
 def sufficient_statistics(
@@ -35,11 +38,11 @@ def sufficient_statistics(
 
 
 def solve(
-    gram: tf.Tensor, moment: tf.Tensor, prior_variance: float, noise_variance: tf.Tensor
+    gram: tf.Tensor, moment: tf.Tensor, prior_variance: tf.Tensor, noise_variance: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Eq. 16. FᵀF [..., width, width], FᵀY [..., width], σε² [...] -> μ, a lower factor of Cov."""
+    """Eq. 16. FᵀF [..., width, width], FᵀY [..., width], σ² and σε² [...] -> μ, Cov's factor."""
     identity = tf.eye(gram.shape[-1], dtype=gram.dtype)
-    precision = gram / noise_variance[..., None, None] + identity / prior_variance
+    precision = gram / noise_variance[..., None, None] + identity / prior_variance[..., None, None]
     # Inverting a Cholesky factor gives an upper factor of Cov, and TFP reads only the lower
     # triangle. Reversing both axes before and after turns one into the other.
     factor = tf.linalg.cholesky(tf.reverse(precision, [-2, -1]))
@@ -49,14 +52,36 @@ def solve(
     return tf.linalg.matvec(scale, whitened), scale
 
 
+def likeliest_prior(mean: tf.Tensor, scale: tf.Tensor, prior_variance: tf.Tensor) -> tf.Tensor:
+    """MacKay's step towards the σ² with the most evidence: |μ|² per well-determined weight.
+
+    mean [networks, actions, width], Cov's factor, and σ² [networks, 1] -> [networks, 1].
+    """
+    unresolved = tf.reduce_sum(tf.square(scale), -1) / prior_variance[..., None]
+    determined, size = (tf.reduce_sum(x, [1, 2])[:, None] for x in (1 - unresolved, mean**2))
+    return tf.where(determined > 1e-6, tf.maximum(size / determined, _LEAST_PRIOR), prior_variance)
+
+
+def count_draws(draws: tf.Tensor, forgetting: float, new: int, rows: tf.Tensor) -> tf.Tensor:
+    """Σc and the expected Σc², for the weights c that transitions have in the kept evidence.
+
+    `draws` [2] holds both before `new` more are drawn, with replacement, from `rows`.
+    Evidence scaled by Σc / Σc² is worth (Σc)² / Σc² transitions, never more than there are.
+    """
+    kept, squares = forgetting * draws[0], forgetting**2 * draws[1]
+    repeats = new * (2 * kept + new - 1) / tf.cast(rows, tf.float64)
+    return tf.stack([kept + new, squares + new + repeats])
+
+
 class Posterior(Head):
     """N(μ, Cov) over Eq. 9's weights, [networks, actions, width].
 
     `target` is the mean, w̄ = μ, and `live` is the latest draw, w.
     """
 
-    def __init__(self, config: Config, team: Team) -> None:
+    def __init__(self, config: Config, team: Team, outliers: Outliers | None = None) -> None:
         self._config = config
+        self._outliers = outliers if config.tail_dof else None
         super().__init__(sharing := Sharing(team, config.share_roles))
         width = config.hidden_size
         shape = [sharing.networks, team.actions, width]
@@ -64,28 +89,66 @@ class Posterior(Head):
         self.target = tf.Variable(tf.zeros(shape))
         self.live = tf.Variable(tf.zeros(shape))
         self.scale = tf.Variable(config.prior_variance**0.5 * tf.eye(width, batch_shape=shape[:2]))
-        self.noise_variance = tf.Variable(np.full([sharing.networks, 1], config.noise_variance))
-        # FᵀF and FᵀY, where they outlive a refit.
+        self.prior_variance, self.noise_variance = (
+            tf.Variable(np.full([sharing.networks, 1], variance))
+            for variance in (config.prior_variance, config.noise_variance)
+        )
+        # FᵀF, FᵀY and `count_draws`, where they outlive a refit.
         self._evidence = {
             name: tf.Variable(tf.zeros(size, tf.float64))
-            for name, size in {"gram": [*shape, width], "moment": shape}.items()
+            for name, size in {"gram": [*shape, width], "moment": shape, "draws": [2]}.items()
             if config.forgetting
         }
 
     def variables(self) -> dict[str, tf.Variable]:
         own = {"mean": self.target, "drawn": self.live, "scale": self.scale}
+        own |= {"prior_variance": self.prior_variance} if self._config.tune_prior else {}
         return own | {"noise_variance": self.noise_variance} | self._evidence
 
     def distribution(self) -> tfp.distributions.MultivariateNormalTriL:
         """Batch shape [networks, actions], event shape [width]. It does not follow refits."""
         return tfp.distributions.MultivariateNormalTriL(self.target.value(), self.scale.value())
 
+    def deviations(self, features: tf.Tensor) -> tf.Tensor:
+        """Q's standard deviation. features [G, width, K'] -> [G, actions, K']."""
+        scale = self._sharing.for_blocks(self.scale)
+        return tf.sqrt(tf.reduce_sum(tf.einsum("gaij,gik->gajk", scale, features) ** 2, 2))
+
+    def heavy_tailed(self) -> tf.Tensor:
+        """bool [networks]: whose noise is Student-t, and not Gaussian."""
+        return (
+            self._outliers.found.value()
+            if self._outliers
+            else tf.zeros(self._sharing.networks, tf.bool)
+        )
+
+    def weights(self, squared_error: tf.Tensor) -> tf.Tensor:
+        """How much each row counts under the noise. Both [G, K']."""
+        if not self._outliers:
+            return tf.ones_like(squared_error)
+        heavy, noise = (
+            tf.gather(x, self._sharing.block_owner)
+            for x in (self.heavy_tailed()[:, None], tf.cast(self.noise_variance, tf.float32))
+        )
+        weights = losses.student_weights(squared_error, noise, self._config.tail_dof)
+        return tf.stop_gradient(tf.where(heavy, weights, 1.0))
+
+    def loss(self, outputs: tf.Tensor, action: tf.Tensor, backup: tf.Tensor) -> tf.Tensor:
+        error = super().loss(outputs, action, backup)
+        return self.weights(error) * error
+
     def refit(
-        self, features: tf.Tensor, targets: tf.Tensor, action: tf.Tensor, present: tf.Tensor
+        self,
+        features: tf.Tensor,
+        targets: tf.Tensor,
+        action: tf.Tensor,
+        present: tf.Tensor,
+        rows: tf.Tensor,
     ) -> None:
         """Fits to new rows, and to what `forgetting` keeps of earlier ones.
 
-        features [G, rows, width]; targets, action and present [G, rows].
+        features [G, K', width]; targets, action and present [G, K']. They are `refit_size`
+        draws from the `rows` transitions of replay.
         """
         networks, actions, width = self.target.shape
         network = tf.constant(self._sharing.block_owner, tf.int32)[:, None]
@@ -98,11 +161,10 @@ class Posterior(Head):
         )
         gram, moment = tf.reshape(gram, self.scale.shape), tf.reshape(moment, self.target.shape)
         if self._evidence:
-            gram, moment = (
-                kept.assign(self._config.forgetting * kept + new)
-                for kept, new in zip(self._evidence.values(), (gram, moment), strict=True)
-            )
-        mean, scale = solve(gram, moment, self._config.prior_variance, self.noise_variance)
+            gram, moment = self._with_earlier(gram, moment, rows)
+        mean, scale = solve(gram, moment, self.prior_variance, self.noise_variance)
+        if self._config.tune_prior:
+            self.prior_variance.assign(likeliest_prior(mean, scale, self.prior_variance))
         self.target.assign(tf.cast(mean, tf.float32))
         self.scale.assign(tf.cast(scale, tf.float32))
 
@@ -122,3 +184,15 @@ class Posterior(Head):
         deviation = tf.sqrt(tf.reduce_mean(tf.reduce_sum(tf.square(self.scale), -1), -1))
         spread = tf.reduce_sum(tf.where(self._real, deviation, 0.0)) / self._real.sum()
         return tf.where(tf.reduce_all(tf.math.is_finite(drawn)), spread, np.nan)
+
+    def _with_earlier(
+        self, gram: tf.Tensor, moment: tf.Tensor, rows: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Adds new evidence to what is kept, and discounts the sum for rows drawn again."""
+        kept, forgetting = self._evidence, self._config.forgetting
+        draws = count_draws(kept["draws"], forgetting, self._config.refit_size, rows)
+        kept["draws"].assign(draws)
+        worth = tf.minimum(draws[0] / draws[1], 1.0)
+        gram = kept["gram"].assign(forgetting * kept["gram"] + gram)
+        moment = kept["moment"].assign(forgetting * kept["moment"] + moment)
+        return worth * gram, worth * moment

@@ -5,6 +5,8 @@ import tensorflow as tf
 from bmarl_tf.config import Config
 from bmarl_tf.data.episodes import Episodes
 from bmarl_tf.envs.team import Team
+from bmarl_tf.models.layers import prefixed
+from bmarl_tf.models.outliers import Outliers
 from bmarl_tf.models.sharing import Sharing
 
 _LIMIT = 10.0
@@ -76,7 +78,7 @@ class ObservationScaler(Moments):
         scaled = standardise(observation, mean[..., None], deviation[..., None])
         if not self.identities.size:
             return scaled
-        identities = tf.tile(self.identities[..., None], [1, 1, observation.shape[-1]])
+        identities = tf.tile(self.identities[..., None], [1, 1, tf.shape(observation)[-1]])
         return tf.concat([scaled, identities], axis=1)
 
 
@@ -88,13 +90,20 @@ class ValueScaler(Moments):
     is best. The deviation is that of the reward and of the offset that a termination loses.
     """
 
-    def __init__(self, sharing: Sharing, gamma: float) -> None:
+    def __init__(self, sharing: Sharing, gamma: float, outliers: str = "none") -> None:
         super().__init__(sharing, 2)
         self._gamma = gamma
+        self.outliers = None if outliers == "none" else Outliers(sharing, outliers == "two_sided")
+
+    def variables(self) -> dict[str, tf.Variable]:
+        outliers = self.outliers.variables() if self.outliers else {}
+        return super().variables() | prefixed(outliers=outliers)
 
     def observe(self, episodes: Episodes) -> None:
         ended = tf.cast(episodes.terminated, tf.float32)
         self.add(tf.stack([episodes.reward, ended], axis=-1), episodes.acted)
+        if self.outliers:
+            self.outliers.observe(episodes)
 
     def reward(self, reward: tf.Tensor, discount: tf.Tensor) -> tf.Tensor:
         """The reward whose discounted sum is the scaled value. Both [N, K] -> [N, K]."""
@@ -106,8 +115,18 @@ class ValueScaler(Moments):
         offset, deviation = self._offset_and_deviation()
         return offset[..., None] + deviation[..., None] * scaled
 
+    def distance(self, scaled: tf.Tensor) -> tf.Tensor:
+        """The same for differences between values, which have no offset."""
+        return self._offset_and_deviation()[1][..., None] * scaled
+
     def _offset_and_deviation(self) -> tuple[tf.Tensor, tf.Tensor]:
-        mean = tf.cast(self.mean, tf.float32)
-        offset = mean[:, :1] / (1 - self._gamma * (1 - mean[:, 1:]))
+        mean, variance = self.mean[:, :1], self.variance[:, :1]
+        if self.outliers:
+            mean, variance = (
+                tf.gather(ordinary.value(), self._sharing.owner)[:, None]
+                for ordinary in (self.outliers.mean, self.outliers.variance)
+            )
+        ending = tf.cast(self.mean[:, 1:], tf.float32)
+        offset = tf.cast(mean, tf.float32) / (1 - self._gamma * (1 - ending))
         lost = tf.square(self._gamma * tf.cast(offset, tf.float64)) * self.variance[:, 1:]
-        return offset, _divisor(self.variance[:, :1] + lost, self.mean[:, :1])
+        return offset, _divisor(variance + lost, mean)

@@ -38,9 +38,10 @@ class Sharing:
 
     def fold(self, values: tf.Tensor) -> tf.Tensor:
         """[N, ..., K] -> [G, ..., K']."""
-        _, *middle, batch = values.shape
-        blocks = tf.reshape(values, [-1, self._block, math.prod(middle), batch])
-        return tf.reshape(tf.transpose(blocks, [0, 2, 1, 3]), [-1, *middle, self._block * batch])
+        agents, *middle, _ = values.shape
+        blocks = agents // self._block
+        apart = tf.reshape(values, [blocks, self._block, math.prod(middle), -1])
+        return tf.reshape(tf.transpose(apart, [0, 2, 1, 3]), [blocks, *middle, -1])
 
     def unfold(self, values: tf.Tensor) -> tf.Tensor:
         """[G, ..., K'] -> [N, ..., K]."""

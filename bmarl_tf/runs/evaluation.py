@@ -11,7 +11,7 @@ from scipy import stats
 
 from bmarl_tf.config import Config
 from bmarl_tf.data import rollout
-from bmarl_tf.data.episodes import episode_bytes, episode_totals
+from bmarl_tf.data.episodes import Episodes, episode_bytes, episode_totals
 from bmarl_tf.data.external import External
 from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs.sources import Source
@@ -54,6 +54,9 @@ class Match:
             behaviour = Lineup(behaviour, Uniform(), team.members(self.random_role, "random_role"))
         return behaviour
 
+    def usual_episodes(self) -> int:
+        return _OUTSIDE_EPISODES if self.venue().outside else _SCENARIO_EPISODES
+
     def venue(self) -> Config:
         """Settings that say nothing but how to make the environment."""
         own = self.run.config
@@ -69,16 +72,16 @@ class Match:
         return Config(env=place.env, **settings)
 
 
-def _totals(match: Match, episodes: int, seed: int) -> Iterator[tf.Tensor]:
-    """`episode_totals` of batch after batch, until there are enough."""
+def play(match: Match, episodes: int, seed: int) -> Iterator[tuple[Episodes, tf.Tensor, tf.Tensor]]:
+    """Batch after batch of episodes, with their entropy and their seed, until there are enough."""
     run, behaviour, venue = match.run, match.behaviour(), match.venue()
     if venue.outside:
         batch = min(episodes, max(10, match.workers))
         with contextlib.closing(External(venue, batch)) as external:
             run.team.require_fit(external.team, run.path)
             for index, done in enumerate(range(0, episodes, batch)):
-                played = external.play(behaviour, derive(seed, Purpose.EVALUATE, index), done)
-                yield episode_totals(run.team, *played)
+                own = derive(seed, Purpose.EVALUATE, index)
+                yield *external.play(behaviour, own, done), own
         return
     team = rollout.team_of(rollout.make_env(venue, 1))
     run.team.require_fit(team, run.path)
@@ -86,12 +89,11 @@ def _totals(match: Match, episodes: int, seed: int) -> Iterator[tf.Tensor]:
     env = rollout.make_env(venue, batch)
 
     @tf.function(jit_compile=True, autograph=False)
-    def play(seed: tf.Tensor) -> tf.Tensor:
-        played = rollout.rollout(env, behaviour, seed, Stress(venue, team, seed))
-        return episode_totals(run.team, *played)
+    def one_batch(seed: tf.Tensor) -> tuple[Episodes, tf.Tensor, tf.Tensor]:
+        return *rollout.rollout(env, behaviour, seed, Stress(venue, team, seed)), seed
 
     for index in range(-(-episodes // batch)):
-        yield play(derive(seed, Purpose.EVALUATE, index))
+        yield one_batch(derive(seed, Purpose.EVALUATE, index))
 
 
 def ratio(totals: np.ndarray, counts: np.ndarray) -> tuple[Any, Any, Any]:
@@ -117,8 +119,9 @@ def evaluate(run: Run, episodes: int | None = None, seed: int = 0, **lineup: Any
     """
     match, team = Match(run, **lineup), run.team
     venue = match.venue()
-    episodes = episodes or (_OUTSIDE_EPISODES if venue.outside else _SCENARIO_EPISODES)
-    totals = np.concatenate(list(_totals(match, episodes, seed)))[:episodes].astype(float)
+    episodes = episodes or match.usual_episodes()
+    batches = [episode_totals(team, *played) for *played, _ in play(match, episodes, seed)]
+    totals = np.concatenate(batches)[:episodes].astype(float)
     rewards, steps = np.split(totals[:, 2:], 2, axis=1)
 
     def score(roles: slice) -> dict[str, Any]:

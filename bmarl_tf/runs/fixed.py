@@ -25,6 +25,25 @@ def fixed_policy(state: Arrays, team: Team) -> Policy:
     return Policy(Config(**json.loads(str(state["fixed/settings"]))), team).restore(state, "fixed/")
 
 
+def _draw(policy: Policy, observation: tf.Tensor, legal: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    agents, _, batch = legal.shape
+    log_policy, _ = policy(observation, legal, tf.zeros([agents, policy.memory_size, batch]))
+    return categorical.sample(log_policy, tf.random.stateless_uniform([agents, batch], seed))
+
+
+def narrowed(batch: Transitions, policy: Policy, fixed: np.ndarray, seed: tf.Tensor) -> Transitions:
+    """The batch as `FixedSampler` gives it."""
+    drawn = _draw(policy, batch.next_observation, batch.next_legal, seed)
+
+    def only(legal: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        taken = tf.one_hot(action, legal.shape[1], axis=1) > 0
+        return tf.where((fixed[:, None] & (action >= 0))[:, None], taken, legal)
+
+    return batch._replace(
+        legal=only(batch.legal, batch.action), next_legal=only(batch.next_legal, drawn)
+    )
+
+
 class FixedSampler:
     """Replay in which the `fixed` agents, bool [N], have one legal action: their policy's.
 
@@ -39,18 +58,13 @@ class FixedSampler:
     def horizon(self) -> int:
         return self._replay.horizon
 
+    def rows(self) -> tf.Tensor:
+        return self._replay.rows()
+
     def sample(self, size: int, seed: tf.Tensor) -> Transitions:
         sample_seed, action_seed = seeds.split(seed)
         batch = self._replay.sample(size, sample_seed)
-        drawn = self._draw(batch.next_observation, batch.next_legal, action_seed)
-
-        def narrowed(legal: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-            only = tf.one_hot(action, legal.shape[1], axis=1) > 0
-            return tf.where((self._fixed[:, None] & (action >= 0))[:, None], only, legal)
-
-        return batch._replace(
-            legal=narrowed(batch.legal, batch.action), next_legal=narrowed(batch.next_legal, drawn)
-        )
+        return narrowed(batch, self._policy, self._fixed, action_seed)
 
     def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes:
         sample_seed, action_seed = seeds.split(seed)
@@ -59,15 +73,9 @@ class FixedSampler:
             tf.transpose(tf.reshape(values, [-1, *values.shape[2:]]), [1, 2, 0])
             for values in (episodes.observation, episodes.legal)
         )
-        drawn = tf.transpose(self._draw(observation, legal, action_seed))
+        drawn = tf.transpose(_draw(self._policy, observation, legal, action_seed))
         drawn = tf.reshape(drawn, episodes.seen.shape)
         taken = tf.pad(episodes.action, [[0, 0], [0, 1], [0, 0]], constant_values=-1)
         action = tf.where(taken >= 0, tf.cast(taken, tf.int32), drawn)
         only = tf.one_hot(action, episodes.legal.shape[-1]) > 0
         return episodes._replace(legal=tf.where(self._fixed[:, None], only, episodes.legal))
-
-    def _draw(self, observation: tf.Tensor, legal: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        agents, _, batch = legal.shape
-        blank = tf.zeros([agents, self._policy.memory_size, batch])
-        log_policy, _ = self._policy(observation, legal, blank)
-        return categorical.sample(log_policy, tf.random.stateless_uniform([agents, batch], seed))

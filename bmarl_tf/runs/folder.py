@@ -31,6 +31,13 @@ def flag_text(value: Any) -> str:
     return shlex.quote(value if isinstance(value, str) else json.dumps(value))
 
 
+def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turns off what format 1 lacks, and drops what it stored for a head that has no use for it."""
+    settings = {"reward_outliers": "none", "tune_prior": False, "tail_dof": 0.0} | settings
+    unused = () if settings.get("head") == "bayesian" else Config.of_the_posterior()
+    return {name: value for name, value in settings.items() if name not in unused}
+
+
 def _new_folder(config: Config) -> Path:
     env = re.sub(r"\W+", "_", config.env_name).strip("_")
     stem = f"{env}-{config.algorithm}-seed{config.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
@@ -102,7 +109,8 @@ class RunFolder:
                     f"{self.path} has format version {record['format_version']}, and this "
                     f"release reads up to {FORMAT_VERSION}; upgrade bmarl-tf"
                 )
-            return dict(record["settings"])
+            settings = dict(record["settings"])
+            return _from_format_1(settings) if record["format_version"] == 1 else settings
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.record} is damaged: {error}") from None
 

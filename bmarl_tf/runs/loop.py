@@ -99,8 +99,7 @@ class Loop:
         return state | self._fixed | {"episode": np.array(self.episode)}
 
     def restore(self, state: Arrays) -> None:
-        for name, variable in self.learner.variables().items():
-            variable.assign(state[name])
+        self.learner.restore(state)
         self.episode = self.clock = int(state["episode"])
         if self.external:
             self.clock = int(state["clock"])

@@ -12,7 +12,7 @@ from bmarl_tf.runs.files import replacing, write_text
 from bmarl_tf.runs.folder import RunFolder
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
 class Outputs:
@@ -48,7 +48,7 @@ class Outputs:
 
         figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
         axes = figure.subplots()
-        axes.set_prop_cycle(color=_COLOURS)
+        axes.set_prop_cycle(color=COLOURS)
         for name, line in lines.items():
             (smooth,) = axes.plot(table["episode"], np.convolve(line, window, "same") / count)
             smooth.set_label(name)

@@ -1,5 +1,6 @@
 """A trained run, ready to act."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
 from bmarl_tf.models.policy import Behaviour, Greedy, Lineup, Policy
 from bmarl_tf.runs.checkpoints import Arrays
+from bmarl_tf.runs.critic import Critic, Values
 from bmarl_tf.runs.fixed import fixed_policy
 from bmarl_tf.runs.metrics import Metrics
 from bmarl_tf.seeds import Purpose
@@ -29,7 +31,7 @@ class Run:
 
     def __init__(self, path: Path, config: Config, state: Arrays) -> None:
         self.path = path
-        self.config = config
+        self.config, self._state = config, state
         self.episode = int(state["episode"])
         self.team = team = (
             Team.from_json(str(state["team"])) if config.outside else team_of(make_env(config, 1))
@@ -76,6 +78,36 @@ class Run:
         places = {agent: team.agents.index(str(agent)) for agent in observations}
         return {agent: team.spaces[i].action(numbers[i]) for agent, i in places.items()}
 
+    def values(
+        self,
+        observations: Mapping[Any, Any],
+        actions: Mapping[Any, Any],
+        *,
+        infos: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Values]:
+        """For each agent in play, what each of its actions is worth if the others take theirs."""
+        team = self.team
+        observation, legal, live = (np.moveaxis(x, 0, -1) for x in self.encode(observations, infos))
+        places = {agent: team.agents.index(str(agent)) for agent in observations}
+        action = np.full((team.size, 1), -1, np.int32)
+        for agent, index in places.items():
+            if agent not in actions:
+                raise UserError(f"{agent} has an observation but no action")
+            try:
+                action[index] = team.spaces[index].number(actions[agent])
+            except ValueError as error:
+                raise UserError(f"{agent}'s {error}") from None
+        figures = np.array(self._values(observation, legal, action, live))[..., 0]
+        return {agent: Values(*figures[:, i, : team.n_actions[i]]) for agent, i in places.items()}
+
+    @functools.cached_property
+    def critic(self) -> Critic:
+        return Critic(self.config, self.team, self._state)
+
+    @functools.cached_property
+    def _values(self) -> Any:
+        return tf.function(self.critic.values, jit_compile=True, autograph=False)
+
     def encode(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,7 +119,7 @@ class Run:
             if str(agent) not in team.agents:
                 raise UserError(catalog.unknown("agent", str(agent), team.agents))
             if infos is None and team.masks.get(str(agent)) == "info":
-                raise UserError(f"{agent}'s {MASK} is in its info; call act(..., infos=infos)")
+                raise UserError(f"{agent}'s {MASK} is in its info; give infos=infos")
             index = team.agents.index(str(agent))
             spaces, live[index] = team.spaces[index], True
             try:

@@ -14,6 +14,7 @@ from bmarl_tf.models.policy import Policy
 from bmarl_tf.runs.checkpoints import Arrays, Segment
 from bmarl_tf.runs.fixed import fixed_policy
 from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.runs.inheritance import earlier_state, inherit
 from bmarl_tf.runs.loop import Loop
 from bmarl_tf.runs.metrics import Metrics
 from bmarl_tf.runs.monitor import Monitor
@@ -35,6 +36,8 @@ class Trainer:
         try:
             if config.fixed_role:
                 self.loop.fix(self._fixed_policy())
+            if (config.prior_from or config.weights_from) and not folder.checkpoints.episodes():
+                inherit(self.loop.learner, earlier_state(config, self.loop.team))
             folder.checkpoints.restore(self._restore)
         except BaseException:
             self.loop.close()

@@ -120,4 +120,9 @@ def plan(
                 if config.fixed_from not in opponents:
                     opponents[config.fixed_from] = bmarl_tf.load(config.fixed_from).team
                 opponents[config.fixed_from].require_fit(teams[env], config.fixed_from)
+            if (config.prior_from or config.weights_from) and not job.reached:
+                runtime.prepare()
+                from bmarl_tf.runs.inheritance import earlier_state
+
+                earlier_state(config, teams[env])
     return jobs

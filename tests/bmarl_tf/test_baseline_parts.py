@@ -185,9 +185,9 @@ def test_targets_ignore_illegal_actions_and_absent_agents(algorithm):
     batch = Transitions(
         seen, legal, present, np.int32(zeros), zeros, zeros > 0, seen, legal, present
     )
-    before = learner._target(batch, tf.constant([0, 0]))[:2]
+    before = learner.target(batch, tf.constant([0, 0]))[:2]
     learner.target_actor.logits.bias.assign_add(np.tile(column(0, 0, 50), (3, 1, 1)))
     seen[2] += 5
-    np.testing.assert_array_equal(learner._target(batch, tf.constant([0, 0]))[:2], before)
+    np.testing.assert_array_equal(learner.target(batch, tf.constant([0, 0]))[:2], before)
     seen[1] += 5
-    assert not np.allclose(learner._target(batch, tf.constant([0, 0]))[0], before[0])
+    assert not np.allclose(learner.target(batch, tf.constant([0, 0]))[0], before[0])

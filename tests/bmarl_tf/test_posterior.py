@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy import optimize, stats
 
 from bmarl_tf import Config
 from bmarl_tf.envs.team import Team
-from bmarl_tf.models.posterior import Posterior
+from bmarl_tf.models.posterior import Posterior, count_draws
 
 WIDTH, ROWS = 6, 90
 TEAM = Team.plain(("a_0", "b_0"), ("a", "b"), (1, 1), (3, 3), 1)
@@ -28,11 +29,11 @@ def rows(seed=0, condition=1.0):
     return features.astype(np.float32), targets, action, rng.random((2, ROWS)) < 0.8
 
 
-def fitted(*batches, **settings):
-    posterior = Posterior(Config(hidden_size=WIDTH, **settings), TEAM)
+def fitted(*batches, held=10**15, **settings):
+    posterior = Posterior(Config(hidden_size=WIDTH, refit_size=ROWS, **settings), TEAM)
     refit = tf.function(posterior.refit)
     for batch in batches:
-        refit(*batch)
+        refit(*batch, tf.constant(held, tf.int64))
     return posterior
 
 
@@ -85,6 +86,49 @@ def test_forgetting_weighs_earlier_rows_down(forgetting):
     ]
     mean, _ = by_svd(*map(np.concatenate, zip(*kept, strict=True)), 1.0, 0.5)
     assert_close(posterior.target[0, 1], mean)
+
+
+def test_rows_that_are_replayed_again_and_again_count_once():
+    settings = {"prior_variance": 1.0, "noise_variance": 0.5}
+    once = fitted(rows(), **settings).distribution().stddev().numpy()[:, :2]
+    again = fitted(*[rows()] * 100, held=ROWS, forgetting=0.99, **settings).distribution()
+    ratio = again.stddev().numpy()[:, :2] / once
+    assert ratio.min() >= 1 and ratio.max() < 1.01
+
+
+def test_the_count_of_draws_matches_drawing_from_a_growing_replay():
+    rng, weights, draws = np.random.default_rng(0), np.zeros((20_000, 40)), tf.zeros(2, tf.float64)
+    for held in (5, 10, 40):
+        weights *= 0.8
+        weights[:, :held] += rng.multinomial(12, np.ones(held) / held, len(weights))
+        draws = count_draws(draws, 0.8, 12, held)
+    np.testing.assert_allclose(draws, [weights[0].sum(), (weights**2).sum(1).mean()], rtol=0.01)
+
+
+@pytest.mark.parametrize("start", [1e-3, 1e3])
+def test_the_tuned_prior_maximises_the_evidence(start):
+    features, noise, action, present = rows()
+    targets = noise + 2 * features[..., 0]
+
+    def surprise(log_prior):
+        own = [present[0] & (action[0] == taken) for taken in range(2)]
+        grams = [np.exp(log_prior) * features[0, i] @ features[0, i].T.astype(float) for i in own]
+        return -sum(
+            stats.multivariate_normal.logpdf(targets[0, i], cov=gram + np.eye(len(gram)))
+            for i, gram in zip(own, grams, strict=True)
+        )
+
+    batches = [(features, targets, action, present)] * 12
+    posterior = fitted(*batches, prior_variance=start, noise_variance=1.0, tune_prior=True)
+    best = optimize.minimize_scalar(surprise, bounds=(-5, 5)).x
+    assert float(posterior.prior_variance[0, 0]) == pytest.approx(np.exp(best), rel=1e-3)
+
+
+def test_a_values_deviation_is_that_of_the_distribution():
+    posterior, features = fitted(rows(), prior_variance=2.0, noise_variance=0.5), rows(3)[0]
+    covariance = posterior.distribution().covariance()
+    expected = np.einsum("nki,naij,nkj->nak", features, covariance, features) ** 0.5
+    assert_close(posterior.deviations(features.transpose(0, 2, 1)), expected)
 
 
 def test_tuned_noise_moves_a_tenth_of_the_way():

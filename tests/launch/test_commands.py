@@ -112,6 +112,20 @@ def test_a_run_is_not_changed_or_overwritten(run_dir, unbroken, flags, message):
         assert (run_dir / name).read_bytes() == (unbroken / name).read_bytes()
 
 
+def test_a_run_of_format_1_goes_on_without_what_it_lacked(run_dir):
+    record = json.loads((run_dir / "run.json").read_text())
+    for name in ("reward_outliers", "tune_prior", "tail_dof", "prior_from", "weights_from"):
+        del record["settings"][name]
+    (run_dir / "run.json").write_text(json.dumps(record | {"format_version": 1}))
+    path = RunFolder(run_dir).checkpoints.state_path(400)
+    with np.load(path) as state:
+        newer = ("rewards/outliers/", "posterior/prior_variance", "posterior/draws")
+        kept = {name: value for name, value in state.items() if not name.startswith(newer)}
+    np.savez(path, **kept)
+    run = bmarl_tf.resume(run_dir, episodes=430)
+    assert (run.episode, run.config.tail_dof, run.config.tune_prior) == (430, 0, False)
+
+
 def test_an_edit_to_run_flags_is_not_dropped(run_dir):
     with (run_dir / "run.flags").open("a") as file:
         file.write("--tau=0.5\n")

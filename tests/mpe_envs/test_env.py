@@ -24,6 +24,13 @@ def random_play(env):
     return play
 
 
+def test_turn_rotates_every_push():
+    env = mpe_envs.make("cooperative_communication", 2, turn=30)
+    state, _ = env.step(env.reset(0)[0], [[0, 1], [0, 3]])
+    pushes = [[3**0.5 / 2, 0.5], [-0.5, 3**0.5 / 2]]
+    np.testing.assert_allclose(state.velocity[1].numpy().T, 0.5 * np.array(pushes), atol=1e-6)
+
+
 def test_the_package_loads_on_its_own():
     program = (
         "import sys, mpe_envs; assert 'tensorflow' not in sys.modules;"

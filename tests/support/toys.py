@@ -186,6 +186,31 @@ class TwoStep(Toy):
         return dict.fromkeys(actions, 7 if self.matrix == 1 else [[0, 1], [1, 8]][first][second])
 
 
+class Dice(Toy):
+    """One noisy throw. `roller` gets 0, 30 or 300 by its action, and 100 more if `judge` says 1.
+
+    Its third action is allowed in most episodes.
+    """
+
+    noise = 20
+
+    def spaces(self):
+        masked = Dict(observation=Discrete(1), action_mask=MultiBinary(3))
+        return {"roller": (masked, Discrete(3, start=5)), "judge": (Discrete(1), Discrete(2))}
+
+    def see(self, agent):
+        if agent == "judge":
+            return 0
+        return {"observation": 0, "action_mask": np.int8([1, 1, self.rng.random() > 0.3])}
+
+    def pay(self, actions):
+        roller = [0, 30, 300][actions["roller"] - 5] + 100 * actions["judge"]
+        return {
+            "roller": self.rng.normal(roller, self.noise),
+            "judge": self.rng.normal(0, self.noise),
+        }
+
+
 class Faulty(Toy):
     """Goes wrong at its third step, in the way that `fault` names."""
 
