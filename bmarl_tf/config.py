@@ -113,14 +113,13 @@ class Config(Settings):
     forgetting: float = setting(
         0.0, "Share of earlier evidence that a refit keeps.", 0, 0.9999, only=_POSTERIOR
     )
+    count_once: bool = setting(
+        False, "Discount the evidence for transitions that are drawn again.", only=_POSTERIOR
+    )
     tune_noise: bool = setting(False, "Let σε² follow the mean squared residual.", only=_POSTERIOR)
     tune_prior: bool = setting(False, "Let σ² follow the evidence.", only=_POSTERIOR)
-    tail_dof: float = setting(
-        0.0,
-        "Degrees of freedom ν of Student-t noise, where rewards have outliers; 0 is Gaussian.",
-        0,
-        1e6,
-        only=_POSTERIOR,
+    student_t: bool = setting(
+        False, "Give the noise tails as heavy as the reward_outliers need.", only=_POSTERIOR
     )
     refit_every: int = setting(100, "Episodes between refits.", 1, 10**6, only=_POSTERIOR)
     refit_size: int = setting(2048, "Transitions B per refit.", 1, 2**20, only=_POSTERIOR)

@@ -63,8 +63,6 @@ class Learner(abc.ABC):
         return self.policy.variables() | self._live | rest
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        # Format 1 kept no count of the rows drawn.
-        state = {"posterior/draws": np.zeros(2), **state}
         for name, variable in self.variables().items():
             variable.assign(state[name])
 

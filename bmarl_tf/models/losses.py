@@ -41,9 +41,14 @@ def huber(squared_error: tf.Tensor, delta: float) -> tf.Tensor:
     return tf.where(squared_error > delta**2, tangent, squared_error)
 
 
-def student_weights(squared_error: tf.Tensor, squared_scale: tf.Tensor, dof: float) -> tf.Tensor:
-    """The weights with which least squares takes an EM step under Student-t noise."""
-    return (dof + 1) / (dof + squared_error / squared_scale)
+def student_weights(
+    squared_error: tf.Tensor, squared_scale: tf.Tensor, tail: tf.Tensor
+) -> tf.Tensor:
+    """The weights with which least squares takes an EM step under Student-t noise.
+
+    `tail` is 1 / ν, so that 0 is Gaussian noise, and weighs all rows alike.
+    """
+    return (1 + tail) / (1 + tail * squared_error / squared_scale)
 
 
 def atoms_target(

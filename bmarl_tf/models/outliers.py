@@ -42,19 +42,18 @@ def fence_of(tally: tf.Tensor, two_sided: bool) -> tf.Tensor:
 
 
 class Outliers:
-    """For each network: whether its rewards have outliers, and their moments without them."""
+    """For each network: the share of its rewards that are outliers, and the moments of the rest."""
 
     def __init__(self, sharing: Sharing, two_sided: bool) -> None:
         self._sharing, self._two_sided = sharing, two_sided
         # Steps that go on, then steps that terminate.
         self._tally = tf.Variable(tf.zeros([2, sharing.networks, len(_FENCES), 4], tf.float64))
-        self.found = tf.Variable(tf.zeros(sharing.networks, tf.bool))
-        self.mean, self.variance = (
-            tf.Variable(tf.zeros(sharing.networks, tf.float64)) for _ in range(2)
+        self.share, self.mean, self.variance = (
+            tf.Variable(tf.zeros(sharing.networks, tf.float64)) for _ in range(3)
         )
 
     def variables(self) -> dict[str, tf.Variable]:
-        own = {"tally": self._tally, "found": self.found}
+        own = {"tally": self._tally, "share": self.share}
         return own | {"mean": self.mean, "variance": self.variance}
 
     def observe(self, episodes: Episodes) -> None:
@@ -71,7 +70,8 @@ class Outliers:
         every = tally[0] + tally[1]
         fence = fence_of(tally[0] if self._two_sided else every, self._two_sided)
         kept = tf.cast(tf.range(fences) <= fence[:, None], tf.float64)
-        mean, variance = moments(tf.reduce_sum(every * kept[..., None], 1))
-        self.found.assign(fence < fences - 1)
+        ordinary, count = tf.reduce_sum(every * kept[..., None], 1), tf.reduce_sum(every[..., 0], 1)
+        mean, variance = moments(ordinary)
+        self.share.assign((count - ordinary[:, 0]) / tf.maximum(count, 1.0))
         self.mean.assign(mean)
         self.variance.assign(variance)

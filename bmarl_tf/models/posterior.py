@@ -14,6 +14,9 @@ from bmarl_tf.models.sharing import Sharing
 _NOISE_MEMORY = 0.9
 _LEAST_NOISE = 1e-6
 _LEAST_PRIOR = 1e-4
+# Student-t noise withstands a share of outliers up to about 1 / ν. A heavier tail than they
+# need would also discount real surprises, which slows learning.
+_TAIL_MARGIN = 3.0
 
 
 def sufficient_statistics(
@@ -81,7 +84,7 @@ class Posterior(Head):
 
     def __init__(self, config: Config, team: Team, outliers: Outliers | None = None) -> None:
         self._config = config
-        self._outliers = outliers if config.tail_dof else None
+        self._outliers = outliers if config.student_t else None
         super().__init__(sharing := Sharing(team, config.share_roles))
         width = config.hidden_size
         shape = [sharing.networks, team.actions, width]
@@ -93,16 +96,18 @@ class Posterior(Head):
             tf.Variable(np.full([sharing.networks, 1], variance))
             for variance in (config.prior_variance, config.noise_variance)
         )
-        # FᵀF, FᵀY and `count_draws`, where they outlive a refit.
+        self._draws = tf.Variable(tf.zeros(2, tf.float64))  # see `count_draws`
+        # FᵀF and FᵀY, where they outlive a refit.
         self._evidence = {
             name: tf.Variable(tf.zeros(size, tf.float64))
-            for name, size in {"gram": [*shape, width], "moment": shape, "draws": [2]}.items()
+            for name, size in {"gram": [*shape, width], "moment": shape}.items()
             if config.forgetting
         }
 
     def variables(self) -> dict[str, tf.Variable]:
         own = {"mean": self.target, "drawn": self.live, "scale": self.scale}
         own |= {"prior_variance": self.prior_variance} if self._config.tune_prior else {}
+        own |= {"draws": self._draws} if self._config.count_once else {}
         return own | {"noise_variance": self.noise_variance} | self._evidence
 
     def distribution(self) -> tfp.distributions.MultivariateNormalTriL:
@@ -114,24 +119,19 @@ class Posterior(Head):
         scale = self._sharing.for_blocks(self.scale)
         return tf.sqrt(tf.reduce_sum(tf.einsum("gaij,gik->gajk", scale, features) ** 2, 2))
 
-    def heavy_tailed(self) -> tf.Tensor:
-        """bool [networks]: whose noise is Student-t, and not Gaussian."""
-        return (
-            self._outliers.found.value()
-            if self._outliers
-            else tf.zeros(self._sharing.networks, tf.bool)
-        )
+    def tail(self) -> tf.Tensor:
+        """1 / ν of each network's Student-t noise, [networks, 1]. Without outliers it is 0."""
+        if not self._outliers:
+            return tf.zeros(self.noise_variance.shape)
+        return _TAIL_MARGIN * tf.cast(self._outliers.share, tf.float32)[:, None]
 
     def weights(self, squared_error: tf.Tensor) -> tf.Tensor:
         """How much each row counts under the noise. Both [G, K']."""
         if not self._outliers:
             return tf.ones_like(squared_error)
-        heavy, noise = (
-            tf.gather(x, self._sharing.block_owner)
-            for x in (self.heavy_tailed()[:, None], tf.cast(self.noise_variance, tf.float32))
-        )
-        weights = losses.student_weights(squared_error, noise, self._config.tail_dof)
-        return tf.stop_gradient(tf.where(heavy, weights, 1.0))
+        noise = tf.cast(self.noise_variance, tf.float32), self.tail()
+        weights = losses.student_weights(squared_error, *map(self._sharing.for_blocks, noise))
+        return tf.stop_gradient(weights)
 
     def loss(self, outputs: tf.Tensor, action: tf.Tensor, backup: tf.Tensor) -> tf.Tensor:
         error = super().loss(outputs, action, backup)
@@ -150,7 +150,7 @@ class Posterior(Head):
         features [G, K', width]; targets, action and present [G, K']. They are `refit_size`
         draws from the `rows` transitions of replay.
         """
-        networks, actions, width = self.target.shape
+        config, (networks, actions, width) = self._config, self.target.shape
         network = tf.constant(self._sharing.block_owner, tf.int32)[:, None]
         group = tf.where(present, network * actions + action, networks * actions)
         gram, moment = sufficient_statistics(
@@ -161,9 +161,17 @@ class Posterior(Head):
         )
         gram, moment = tf.reshape(gram, self.scale.shape), tf.reshape(moment, self.target.shape)
         if self._evidence:
-            gram, moment = self._with_earlier(gram, moment, rows)
+            gram, moment = (
+                kept.assign(config.forgetting * kept + new)
+                for kept, new in zip(self._evidence.values(), (gram, moment), strict=True)
+            )
+        if config.count_once:
+            draws = count_draws(self._draws, config.forgetting, config.refit_size, rows)
+            worth = tf.minimum(draws[0] / draws[1], 1.0)
+            self._draws.assign(draws)
+            gram, moment = worth * gram, worth * moment
         mean, scale = solve(gram, moment, self.prior_variance, self.noise_variance)
-        if self._config.tune_prior:
+        if config.tune_prior:
             self.prior_variance.assign(likeliest_prior(mean, scale, self.prior_variance))
         self.target.assign(tf.cast(mean, tf.float32))
         self.scale.assign(tf.cast(scale, tf.float32))
@@ -184,15 +192,3 @@ class Posterior(Head):
         deviation = tf.sqrt(tf.reduce_mean(tf.reduce_sum(tf.square(self.scale), -1), -1))
         spread = tf.reduce_sum(tf.where(self._real, deviation, 0.0)) / self._real.sum()
         return tf.where(tf.reduce_all(tf.math.is_finite(drawn)), spread, np.nan)
-
-    def _with_earlier(
-        self, gram: tf.Tensor, moment: tf.Tensor, rows: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Adds new evidence to what is kept, and discounts the sum for rows drawn again."""
-        kept, forgetting = self._evidence, self._config.forgetting
-        draws = count_draws(kept["draws"], forgetting, self._config.refit_size, rows)
-        kept["draws"].assign(draws)
-        worth = tf.minimum(draws[0] / draws[1], 1.0)
-        gram = kept["gram"].assign(forgetting * kept["gram"] + gram)
-        moment = kept["moment"].assign(forgetting * kept["moment"] + moment)
-        return worth * gram, worth * moment

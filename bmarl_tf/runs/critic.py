@@ -63,5 +63,4 @@ class Critic:
         deviation = losses.taken(posterior.deviations(features), batch.action)
         noise = sharing.for_blocks(tf.cast(posterior.noise_variance, tf.float32))
         surprise = (learner.target(batch, seed) - mean) / tf.sqrt(deviation**2 + noise)
-        dof = tf.where(posterior.heavy_tailed(), learner.config.tail_dof, float("inf"))
-        return sharing.unfold(surprise), tf.gather(dof, sharing.owner)
+        return sharing.unfold(surprise), 1 / tf.gather(posterior.tail()[:, 0], sharing.owner)

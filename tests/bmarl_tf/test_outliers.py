@@ -34,7 +34,7 @@ def assert_standardises(scaler, rewards):
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
 def test_spikes_are_left_out_of_the_scale(unit):
     scaler = scaler_after(unit * np.where(RARE, 100 * SIGNS, BULK), "two_sided")
-    assert scaler.outliers.found[0]
+    assert scaler.outliers.share[0] == 0.01
     assert_standardises(scaler, unit * BULK[~RARE])
 
 
@@ -50,7 +50,7 @@ def test_spikes_are_left_out_of_the_scale(unit):
 )
 def test_rare_real_rewards_count_in_full(rewards, terminated):
     scaler = scaler_after(rewards, "two_sided", terminated)
-    assert not scaler.outliers.found[0]
+    assert scaler.outliers.share[0] == 0
     assert_standardises(scaler, rewards)
 
 
@@ -61,7 +61,7 @@ def test_one_sided_faults_are_left_out_when_asked():
 def test_huber_and_student_weights_by_hand():
     error = tf.constant([0.0, 1, 25])
     np.testing.assert_allclose(losses.huber(error, 2), [0, 1, 16])
-    np.testing.assert_allclose(losses.student_weights(error, 0.25, 4), [5 / 4, 5 / 8, 5 / 104])
+    np.testing.assert_allclose(losses.student_weights(error, 0.25, 1 / 4), [5 / 4, 5 / 8, 5 / 104])
 
 
 def test_the_posterior_and_the_integrator_are_not_thrown_by_spikes():

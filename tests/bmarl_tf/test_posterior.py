@@ -91,7 +91,9 @@ def test_forgetting_weighs_earlier_rows_down(forgetting):
 def test_rows_that_are_replayed_again_and_again_count_once():
     settings = {"prior_variance": 1.0, "noise_variance": 0.5}
     once = fitted(rows(), **settings).distribution().stddev().numpy()[:, :2]
-    again = fitted(*[rows()] * 100, held=ROWS, forgetting=0.99, **settings).distribution()
+    again = fitted(
+        *[rows()] * 100, held=ROWS, forgetting=0.99, count_once=True, **settings
+    ).distribution()
     ratio = again.stddev().numpy()[:, :2] / once
     assert ratio.min() >= 1 and ratio.max() < 1.01
 
