@@ -64,7 +64,8 @@ class Learner(abc.ABC):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         for name, variable in self.variables().items():
-            variable.assign(state[name])
+            if name in state or name != "posterior/residuals":  # Format 1 has none.
+                variable.assign(state[name])
 
     def observe(self, episodes: Episodes) -> None:
         """Takes new episodes into the running statistics."""

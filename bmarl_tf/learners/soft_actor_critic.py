@@ -69,6 +69,7 @@ class SoftActorCritic(Learner):
         values = posterior.outputs(features, posterior.target)
         error = losses.critic_loss(values, batch.action, target)
         weight = posterior.weights(error)
+        posterior.residuals.add(error, batch.present)
         if self.config.tune_noise:
             posterior.tune_noise(losses.masked_mean(weight * error, batch.present))
         # Weighted least squares is plain least squares on rows scaled by the weights' roots.

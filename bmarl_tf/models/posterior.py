@@ -9,6 +9,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.models import losses
 from bmarl_tf.models.heads import Head
 from bmarl_tf.models.outliers import Outliers
+from bmarl_tf.models.residuals import Residuals
 from bmarl_tf.models.sharing import Sharing
 
 _NOISE_MEMORY = 0.9
@@ -96,6 +97,7 @@ class Posterior(Head):
             tf.Variable(np.full([sharing.networks, 1], variance))
             for variance in (config.prior_variance, config.noise_variance)
         )
+        self.residuals = Residuals(sharing, config.noise_variance)
         self._draws = tf.Variable(tf.zeros(2, tf.float64))  # see `count_draws`
         # FᵀF and FᵀY, where they outlive a refit.
         self._evidence = {
@@ -108,7 +110,8 @@ class Posterior(Head):
         own = {"mean": self.target, "drawn": self.live, "scale": self.scale}
         own |= {"prior_variance": self.prior_variance} if self._config.tune_prior else {}
         own |= {"draws": self._draws} if self._config.count_once else {}
-        return own | {"noise_variance": self.noise_variance} | self._evidence
+        own |= {"noise_variance": self.noise_variance, "residuals": self.residuals.counts}
+        return own | self._evidence
 
     def distribution(self) -> tfp.distributions.MultivariateNormalTriL:
         """Batch shape [networks, actions], event shape [width]. It does not follow refits."""
@@ -119,19 +122,13 @@ class Posterior(Head):
         scale = self._sharing.for_blocks(self.scale)
         return tf.sqrt(tf.reduce_sum(tf.einsum("gaij,gik->gajk", scale, features) ** 2, 2))
 
-    def tail(self) -> tf.Tensor:
-        """1 / ν of each network's Student-t noise, [networks, 1]. Without outliers it is 0."""
-        if not self._outliers:
-            return tf.zeros(self.noise_variance.shape)
-        return _TAIL_MARGIN * tf.cast(self._outliers.share, tf.float32)[:, None]
-
     def weights(self, squared_error: tf.Tensor) -> tf.Tensor:
         """How much each row counts under the noise. Both [G, K']."""
         if not self._outliers:
             return tf.ones_like(squared_error)
-        noise = tf.cast(self.noise_variance, tf.float32), self.tail()
-        weights = losses.student_weights(squared_error, *map(self._sharing.for_blocks, noise))
-        return tf.stop_gradient(weights)
+        noise = self.noise_variance, _TAIL_MARGIN * self._outliers.share[:, None]
+        scale, tail = (self._sharing.for_blocks(tf.cast(x, tf.float32)) for x in noise)
+        return tf.stop_gradient(losses.student_weights(squared_error, scale, tail))
 
     def loss(self, outputs: tf.Tensor, action: tf.Tensor, backup: tf.Tensor) -> tf.Tensor:
         error = super().loss(outputs, action, backup)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure
-from scipy import stats
 
 from bmarl_tf import seeds
 from bmarl_tf.data.episodes import Episodes, Transitions, transitions
@@ -41,12 +40,13 @@ def _covered(match: Match, episodes: int, seed: int) -> Iterator[np.ndarray]:
     run, team, critic = match.run, match.run.team, match.run.critic
 
     @tf.function(jit_compile=True, autograph=False)
-    def surprises(batch: Transitions, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def covers(batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
         if role := run.config.fixed_role:
             members = team.members(role, "fixed_role")
             policy = run.policies[members.argmax()]
             batch = fixed.narrowed(batch, policy, members, seeds.split(seed)[0])
-        return critic.surprises(batch, seed)
+        present = batch.present[..., None]
+        return tf.concat([critic.covers(batch, np.array(LEVELS), seed) & present, present], -1)
 
     size = min(
         max(_VALUES_PER_BATCH // (team.size * team.actions * run.config.hidden_size), 1), 512
@@ -55,11 +55,7 @@ def _covered(match: Match, episodes: int, seed: int) -> Iterator[np.ndarray]:
         played = Stress(run.config, team, own_seed).rewarded(played)
         counts = np.zeros((len(played.reward), team.size, len(LEVELS) + 1))
         for index, (episode, batch) in enumerate(_batches(played, size)):
-            surprise, dof = surprises(batch, tf.random.fold_in(own_seed, index))
-            reach = stats.t.ppf((1 + np.array([*LEVELS, 1])) / 2, dof.numpy()[:, None])
-            within = (np.abs(surprise).T[..., None] <= reach) & np.transpose(batch.present)[
-                ..., None
-            ]
+            within = covers(batch, tf.random.fold_in(own_seed, index)).numpy().swapaxes(0, 1)
             np.add.at(counts, episode, within[: len(episode)])
         yield counts
 

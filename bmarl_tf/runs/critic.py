@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 from bmarl_tf.config import Config
 from bmarl_tf.data.episodes import Transitions
@@ -51,16 +53,18 @@ class Critic:
             probability_best(mean, deviation, legal),
         )
 
-    def surprises(self, batch: Transitions, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """How far Eq. 13's target lies from the mean, in units of the predictive scale, [N, K].
+    def covers(self, batch: Transitions, levels: np.ndarray, seed: tf.Tensor) -> tf.Tensor:
+        """Whether Eq. 13's target is within each central predictive interval, [N, K, levels].
 
-        With it come the predictive distribution's degrees of freedom [N], infinite if normal.
+        An interval joins the size of recent errors with the posterior's doubt about the mean.
         """
         learner, posterior, sharing = self._learner, self._posterior, self._sharing
         batch = learner.prepared(batch)
         features = learner.trunk(batch.observation, batch.action, batch.present)
-        mean = losses.taken(posterior.outputs(features, posterior.target), batch.action)
-        deviation = losses.taken(posterior.deviations(features), batch.action)
-        noise = sharing.for_blocks(tf.cast(posterior.noise_variance, tf.float32))
-        surprise = (learner.target(batch, seed) - mean) / tf.sqrt(deviation**2 + noise)
-        return sharing.unfold(surprise), 1 / tf.gather(posterior.tail()[:, 0], sharing.owner)
+        values, target = posterior.outputs(features, posterior.target), learner.target(batch, seed)
+        error = sharing.unfold(losses.critic_loss(values, batch.action, target))
+        deviation = sharing.unfold(losses.taken(posterior.deviations(features), batch.action))
+        with tf.init_scope():
+            noise = posterior.residuals.quantiles(levels)[sharing.owner, None]
+        doubt = deviation[..., None] * stats.halfnorm.ppf(levels)
+        return error[..., None] <= doubt**2 + noise**2

@@ -133,6 +133,14 @@ def test_a_values_deviation_is_that_of_the_distribution():
     assert_close(posterior.deviations(features.transpose(0, 2, 1)), expected)
 
 
+def test_recent_residuals_give_their_quantiles():
+    residuals, errors = fitted().residuals, np.random.default_rng(0).laplace(size=(2, 5000))
+    errors[0] *= 30
+    residuals.add(np.float32(errors**2), tf.constant(np.tile(np.arange(5000) < 4000, (2, 1))))
+    expected = np.quantile(np.abs(errors[:, :4000]), [0.5, 0.9], axis=1).T
+    np.testing.assert_allclose(residuals.quantiles(np.array([0.5, 0.9])), expected, rtol=0.02)
+
+
 def test_tuned_noise_moves_a_tenth_of_the_way():
     posterior = fitted(noise_variance=1.0)
     posterior.tune_noise(tf.constant([3.0, 0.0]))

@@ -119,7 +119,12 @@ def test_a_run_of_format_1_goes_on_without_what_it_lacked(run_dir):
     (run_dir / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     path = RunFolder(run_dir).checkpoints.state_path(400)
     with np.load(path) as state:
-        newer = ("rewards/outliers/", "posterior/prior_variance", "posterior/draws")
+        newer = (
+            "rewards/outliers/",
+            "posterior/prior_variance",
+            "posterior/draws",
+            "posterior/residuals",
+        )
         kept = {name: value for name, value in state.items() if not name.startswith(newer)}
     np.savez(path, **kept)
     run = bmarl_tf.resume(run_dir, episodes=430)
