@@ -50,7 +50,8 @@ def train_and_score(flags: list[str]) -> None:
 
 
 def seeded(flags: str, seed: int) -> list[str]:
-    return [*flags.split(), f"--seed={seed}", "--threads=1"]
+    """SEED in `flags` stands for the seed."""
+    return [*flags.replace("SEED", str(seed)).split(), f"--seed={seed}", "--threads=1"]
 
 
 def records(flags: str, seeds: Iterable[int]) -> list[Record]:
@@ -69,6 +70,14 @@ def scores(flags: str, seeds: Iterable[int], episode: int | None = None) -> np.n
     end = episode and episode // ROW
     curves = (record["online"][:end] for record in records(flags, seeds))
     return np.array([np.mean(curve[-SCORE_EPISODES // ROW :]) for curve in curves])
+
+
+def episodes_to(score: float, flags: str, seeds: Iterable[int], window: int) -> np.ndarray:
+    """For each seed, the episode at which the mean over `window` first reaches `score`."""
+    rows = window // ROW
+    means = [np.convolve(r["online"], np.ones(rows) / rows, "valid") for r in records(flags, seeds)]
+    reached = [np.flatnonzero(mean >= score) for mean in means]
+    return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
 
 
 def row(name: str, figures: np.ndarray, digits: int = 3) -> list[str]:

@@ -11,13 +11,13 @@ import mpe_envs
 from benchmarks import machine, records
 from benchmarks.envs import episodes_of
 from benchmarks.peers import WINDOW
-from benchmarks.records import ROW
 from bmarl_tf import runtime
 
 SEEDS = range(5)
 PAPER_SCORE = 4.61
 HEADER = [*(f"seed {seed}" for seed in SEEDS), "mean"]
 ROVER, COMMUNICATION = "--flagfile=rover_fast.flags", "--flagfile=communication_fast.flags"
+UNGUARDED = "--reward_outliers=none --student_t=false --tune_prior=false --count_once=false"
 LONG_ROVER = f"{ROVER} --episodes=10000"
 LEFT_OUT = {
     "learned weights": "--learned_weights=false",
@@ -41,11 +41,7 @@ def _scores(flags: str, episode: int | None = None) -> np.ndarray:
 
 
 def _episodes_to_paper_score(flags: str) -> np.ndarray:
-    """For each seed, the episode at which the mean over 500 first reaches the paper's score."""
-    rows = WINDOW // ROW
-    means = [np.convolve(r["online"], np.ones(rows) / rows, "valid") for r in _records(flags)]
-    reached = [np.flatnonzero(mean >= PAPER_SCORE) for mean in means]
-    return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
+    return records.episodes_to(PAPER_SCORE, flags, SEEDS, WINDOW)
 
 
 def paper(targets: machine.Targets) -> None:

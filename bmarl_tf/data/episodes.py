@@ -66,9 +66,12 @@ class Transitions(NamedTuple):
     next_observation: tf.Tensor  # float32 [N, obs_dim, K]
     next_legal: tf.Tensor  # bool [N, actions, K]
     next_present: tf.Tensor  # bool [N, K]: the agent is in play afterwards
+    age: tf.Tensor  # float32 [N, K]: the share of replay that is newer
 
 
-def transitions(store: Episodes, now: tf.Tensor, then: tf.Tensor, joins: bool) -> Transitions:
+def transitions(
+    store: Episodes, now: tf.Tensor, then: tf.Tensor, age: tf.Tensor, joins: bool
+) -> Transitions:
     """The steps from the indices `now` to `then`, [K, rank]. `joins` if agents can enter late."""
 
     def take(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
@@ -87,6 +90,7 @@ def transitions(store: Episodes, now: tf.Tensor, then: tf.Tensor, joins: bool) -
         next_observation=take(store.observation, then),
         next_legal=take(store.legal, then),
         next_present=going_on | (take(store.action, then) >= 0) if joins else going_on,
+        age=tf.broadcast_to(tf.cast(age, tf.float32), action.shape),
     )
 
 

@@ -60,8 +60,8 @@ class RaggedReplay:
     def sample(self, size: int, seed: tf.Tensor) -> Transitions:
         """A draw of an episode's last row has nobody present, and so counts for nothing."""
         drawn = tf.random.stateless_uniform([size, 1], seed, 0, self.rows(), tf.int64)
-        rows = self._device_edges[0] + drawn
-        return transitions(self._store, rows % self.capacity, (rows + 1) % self.capacity, True)
+        rows, age = self._device_edges[0] + drawn, 1 - (drawn[:, 0] + 1) / self.rows()
+        return transitions(self._store, rows % self.capacity, (rows + 1) % self.capacity, age, True)
 
     def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes:
         chosen = tf.random.stateless_uniform([count, 1], seed, 0, self._held, tf.int64)

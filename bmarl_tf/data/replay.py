@@ -74,7 +74,8 @@ class Replay:
             self.horizon,
         )
         now = tf.cast(tf.stack([flat // steps, flat % steps], axis=1), tf.int32)
-        return transitions(self._store, now, now + tf.constant([0, 1]), joins=False)
+        age = (self.added * steps - 1 - flat) % self.rows() / self.rows()
+        return transitions(self._store, now, now + tf.constant([0, 1]), age, joins=False)
 
     def sample_episodes(self, count: int, seed: tf.Tensor) -> Episodes:
         held = tf.minimum(self.added, self.capacity)

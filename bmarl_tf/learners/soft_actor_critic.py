@@ -17,6 +17,7 @@ from bmarl_tf.models.layers import named_weights, prefixed
 from bmarl_tf.models.posterior import Posterior
 
 TRUNKS: dict[str, type[keras.Model]] = {"integrator": Integrator, "attention": Attention}
+_RECENT = 0.2
 
 
 class SoftActorCritic(Learner):
@@ -69,7 +70,8 @@ class SoftActorCritic(Learner):
         values = posterior.outputs(features, posterior.target)
         error = losses.critic_loss(values, batch.action, target)
         weight = posterior.weights(error)
-        posterior.residuals.add(error, batch.present)
+        # Old rows come from an older policy, whose errors are not those to expect now.
+        posterior.residuals.add(error, batch.present & (batch.age < _RECENT))
         if self.config.tune_noise:
             posterior.tune_noise(losses.masked_mean(weight * error, batch.present))
         # Weighted least squares is plain least squares on rows scaled by the weights' roots.

@@ -32,7 +32,7 @@ def _batches(episodes: Episodes, size: int) -> Iterator[tuple[np.ndarray, Transi
     store = Episodes(*map(tf.constant, episodes._replace(action=action)))
     for at in range(0, len(steps), size):
         now = steps.take(range(at, at + size), 0, mode="clip")
-        yield steps[at : at + size, 0], transitions(store, now, now + np.array([0, 1]), True)
+        yield steps[at : at + size, 0], transitions(store, now, now + np.array([0, 1]), 0, True)
 
 
 def _covered(match: Match, episodes: int, seed: int) -> Iterator[np.ndarray]:

@@ -183,7 +183,7 @@ def test_targets_ignore_illegal_actions_and_absent_agents(algorithm):
     )
     present = np.tile([[True], [True], [False]], 50)
     batch = Transitions(
-        seen, legal, present, np.int32(zeros), zeros, zeros > 0, seen, legal, present
+        seen, legal, present, np.int32(zeros), zeros, zeros > 0, seen, legal, present, zeros
     )
     before = learner.target(batch, tf.constant([0, 0]))[:2]
     learner.target_actor.logits.bias.assign_add(np.tile(column(0, 0, 50), (3, 1, 1)))
