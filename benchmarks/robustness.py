@@ -1,6 +1,6 @@
 """BMARL+ under bad rewards and after a change of physics, beside its rivals: seeds 0 to 4.
 
-python -m benchmarks.robustness [faults] [transfer] [cost]
+python -m benchmarks.robustness [faults] [prior] [transfer] [cost]
 """
 
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ TASKS = {"Rover Tower": ROVER, "Communication": COMMUNICATION}
 # The deviation of a clean run's rewards, rounded up.
 SPREAD = {ROVER: 5.5, COMMUNICATION: 0.75}
 SPIKES = "--reward_spikes=0.01"
-# All have the same reward scaling, with the outliers left out.
+# The heads keep our reward scaling. MAAC did better on the tuning seed with its own.
 RIVALS = {
     "squared-error point head": "--head=point",
-    "MAAC": "--algorithm=maac --reward_outliers=two_sided",
+    "MAAC": "--algorithm=maac",
     "Huber point head": "--head=point --huber_delta=2",
     "ensemble": "--head=ensemble",
 }
@@ -50,6 +50,15 @@ def faults(targets: machine.Targets) -> None:
 
     for task, preset in TASKS.items():
         machine.table([task, *HEADER, "±", "gain kept"], rows(task, preset))
+
+
+def prior(_: machine.Targets) -> None:
+    narrow = f"{COMMUNICATION} --episodes=2500 --prior_variance=0.0001"
+    rows = {"learned from there": narrow, "fixed": f"{narrow} --tune_prior=false"}
+    machine.table(
+        ["σ² = 0.0001", *HEADER],
+        (records.row(name, records.scores(flags, SEEDS)) for name, flags in rows.items()),
+    )
 
 
 def transfer(targets: machine.Targets) -> None:
@@ -91,4 +100,4 @@ def cost(targets: machine.Targets) -> None:
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, faults, transfer, cost)
+    machine.main(__doc__, faults, prior, transfer, cost)

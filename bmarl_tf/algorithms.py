@@ -38,7 +38,6 @@ _BMARL_PLUS = Algorithm(
         "tune_noise": True,
         "tune_prior": True,
         "reward_outliers": "two_sided",
-        "student_t": True,
         "usage_bonus": 0.1,
         "decay_updates": 2000,
         "gamma": 0.9,

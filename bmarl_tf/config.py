@@ -82,7 +82,7 @@ class Config(Settings):
 
     reward_outliers: str = setting(
         "none",
-        "Which rare, far rewards count as faults: none, those that fall both ways, or any.",
+        "Rare, far rewards that count as faults, to be kept out of the scale and the posterior.",
         choices=("none", "two_sided", "any"),
     )
 
@@ -118,9 +118,6 @@ class Config(Settings):
     )
     tune_noise: bool = setting(False, "Let σε² follow the mean squared residual.", only=_POSTERIOR)
     tune_prior: bool = setting(False, "Let σ² follow the evidence.", only=_POSTERIOR)
-    student_t: bool = setting(
-        False, "Give the noise tails as heavy as the reward_outliers need.", only=_POSTERIOR
-    )
     refit_every: int = setting(100, "Episodes between refits.", 1, 10**6, only=_POSTERIOR)
     refit_size: int = setting(2048, "Transitions B per refit.", 1, 2**20, only=_POSTERIOR)
     huber_delta: float = setting(

@@ -14,7 +14,7 @@ from bmarl_tf.runs.run import Run
 def _specs(agent: Agent, may_be_absent: bool) -> dict[str, tf.TensorSpec]:
     table, prefix = agent.table(), f"{agent.key}_"
     more = {"action": ([None, *table.shape[1:]], table.dtype)}
-    more |= {"present": ([None], np.float32)} if may_be_absent else {}
+    more |= {"present": ([None], np.dtype("float32"))} if may_be_absent else {}
     named = {prefix + name: tf.TensorSpec(*spec, prefix + name) for name, spec in more.items()}
     return agent.specs(prefix) | named
 

@@ -80,12 +80,12 @@ def count_draws(draws: tf.Tensor, forgetting: float, new: int, rows: tf.Tensor) 
 class Posterior(Head):
     """N(μ, Cov) over Eq. 9's weights, [networks, actions, width].
 
-    `target` is the mean, w̄ = μ, and `live` is the latest draw, w.
+    `target` is the mean, w̄ = μ, and `live` is the latest draw, w. The noise is Gaussian,
+    or Student-t while `outliers` finds some.
     """
 
     def __init__(self, config: Config, team: Team, outliers: Outliers | None = None) -> None:
-        self._config = config
-        self._outliers = outliers if config.student_t else None
+        self._config, self._outliers = config, outliers
         super().__init__(sharing := Sharing(team, config.share_roles))
         width = config.hidden_size
         shape = [sharing.networks, team.actions, width]

@@ -33,7 +33,7 @@ def flag_text(value: Any) -> str:
 
 def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
     """Turns off what format 1 lacks, and drops what it stored for a head that has no use for it."""
-    off = {"reward_outliers": "none", "count_once": False, "tune_prior": False, "student_t": False}
+    off = {"reward_outliers": "none", "count_once": False, "tune_prior": False}
     unused = () if settings.get("head") == "bayesian" else Config.of_the_posterior()
     return {name: value for name, value in (off | settings).items() if name not in unused}
 

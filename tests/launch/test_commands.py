@@ -114,7 +114,7 @@ def test_a_run_is_not_changed_or_overwritten(run_dir, unbroken, flags, message):
 
 def test_a_run_of_format_1_goes_on_without_what_it_lacked(run_dir):
     record = json.loads((run_dir / "run.json").read_text())
-    for name in ("reward_outliers", "count_once", "tune_prior", "student_t"):
+    for name in ("reward_outliers", "count_once", "tune_prior"):
         del record["settings"][name]
     (run_dir / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     path = RunFolder(run_dir).checkpoints.state_path(400)
@@ -128,7 +128,7 @@ def test_a_run_of_format_1_goes_on_without_what_it_lacked(run_dir):
         kept = {name: value for name, value in state.items() if not name.startswith(newer)}
     np.savez(path, **kept)
     run = bmarl_tf.resume(run_dir, episodes=430)
-    assert (run.episode, run.config.student_t, run.config.tune_prior) == (430, False, False)
+    assert (run.episode, run.config.reward_outliers, run.config.tune_prior) == (430, "none", False)
 
 
 def test_an_edit_to_run_flags_is_not_dropped(run_dir):
