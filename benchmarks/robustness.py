@@ -69,7 +69,7 @@ def transfer(targets: machine.Targets) -> None:
         source = str(earlier).removesuffix("0") + "SEED"
         means = {}
         for name, flags in {
-            "from scratch": "--episodes=2500",
+            "from scratch": f"--episodes={2500 if preset == ROVER else 2000}",
             "`--weights_from`": f"--episodes=1000 --weights_from={source}",
             "`--prior_from`": f"--episodes=1000 --prior_from={source}",
         }.items():

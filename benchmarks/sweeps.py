@@ -3,6 +3,7 @@
 python -m benchmarks.sweeps [workers] [report]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,18 @@ from bmarl_tf.sweeps import plan
 
 
 def _sweep(jobs: int) -> tuple[float, list[float]]:
-    """Seconds for four runs, and the MiB that the sweep's lasting processes hold after each."""
-    resident = []
+    """Seconds for four runs on a core per worker, and the workers' MiB after each."""
+    resident, cores = [], sorted(os.sched_getaffinity(0))[:jobs]
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--flagfile=communication_fast.flags", "--seeds=0-3", f"--jobs={jobs}"]
         command = [sys.executable, "-m", "launch.sweep", *flags, f"--sweep_dir={folder}"]
         started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sweep:
+        with subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        ) as sweep:
             for line in sweep.stdout or ():
                 if line.startswith("finished"):
                     workers = psutil.Process(sweep.pid).children()

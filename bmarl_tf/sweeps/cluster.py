@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import dask
 import distributed
 
 from bmarl_tf.errors import UserError
@@ -15,6 +16,8 @@ from bmarl_tf.sweeps.plan import Job
 
 _RETRIES = 2
 _SECONDS_TO_CONNECT = 10
+# Dask's processes otherwise wake a hundred times a second, on the cores that train.
+_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 _log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ _log = logging.getLogger(__name__)
 def connect(scheduler: str, jobs: int) -> Iterator[distributed.Client]:
     """The cluster at `scheduler`, or else `jobs` single-threaded workers on this machine."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(dask.config.set(_QUIET))
         where = scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=jobs,

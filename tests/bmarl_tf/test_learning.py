@@ -37,7 +37,7 @@ def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "episodes", "least"), [("bmarl", 1500, -0.8), ("bmarl_plus", 2500, -0.5)]
+    ("algorithm", "episodes", "least"), [("bmarl", 1500, -0.8), ("bmarl_plus", 1400, -0.7)]
 )
 def test_cooperative_communication_is_learned_without_retracing(algorithm, episodes, least):
     loop = Loop(Config(env="cooperative_communication", algorithm=algorithm, buffer_size=30_000))

@@ -101,10 +101,10 @@ def test_the_export_scores_what_evaluate_reports(run, version):
             for a, x in zip(team.agents, seen, strict=True)
         ]
         state, timestep = env.step(state, np.int32(actions).T)
-        total += np.float64(timestep.reward[:, -1])
-    prey = bmarl_tf.evaluate(run, 4000)["roles"]["prey"]
-    assert total.mean() == pytest.approx(prey["reward_per_episode"], abs=6 * stats.sem(total))
-    random = bmarl_tf.evaluate(run, 4000, random_role="prey")["roles"]["prey"]
+        total += np.float64(timestep.reward[:, :-1]).mean(1)
+    own = bmarl_tf.evaluate(run, 4000)["roles"]["predator"]
+    assert total.mean() == pytest.approx(own["reward_per_episode"], abs=6 * stats.sem(total))
+    random = bmarl_tf.evaluate(run, 4000, random_role="predator")["roles"]["predator"]
     assert total.mean() > random["reward_per_episode"] + 12 * stats.sem(total)
 
 

@@ -39,7 +39,7 @@ class Toy(ParallelEnv):
             self.terminated = set(actions)
         self.advance()
         self.agents = [a for a in self.agents if a not in self.terminated | self.truncated]
-        observations, infos = self.look({*actions, *self.agents})
+        observations, infos = self.look(dict.fromkeys([*actions, *self.agents]))
         ends = (
             {a: a in ended for a in observations} for ended in (self.terminated, self.truncated)
         )
