@@ -35,6 +35,8 @@ _BMARL_PLUS = Algorithm(
         "share_roles": True,
         "forgetting": 0.9,
         "count_once": True,
+        # An honest posterior on few steps is wide, and an actor would commit to its first draws.
+        "warmup_steps": 750,
         "tune_noise": True,
         "tune_prior": True,
         "reward_outliers": "two_sided",

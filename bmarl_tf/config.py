@@ -146,6 +146,9 @@ class Config(Settings):
     updates_per_episode: float = setting(1.0, "Gradient steps per episode.", 1e-4, 10_000)
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536, only=_CRITICS)
     warmup: int = setting(50, "Episodes played before learning starts.", 0, 10**8)
+    warmup_steps: int = setting(
+        0, "Warm-up also lasts until replay holds this many steps.", 0, 10**10, only=_OUTSIDE
+    )
     buffer_size: int = setting(10**6, "Transitions that replay holds.", 1, 10**10)
 
     log_every: int = setting(100, "Episodes per row of metrics.csv.", 1, 100)

@@ -7,7 +7,11 @@ from bmarl_tf import runtime
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 # Tests spend most of their time tracing and compiling programs that then run briefly.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
 gc.set_threshold(200_000)
 runtime.silence()
 runtime.prepare(threads=1)

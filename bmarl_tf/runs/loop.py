@@ -81,7 +81,9 @@ class Loop:
             self.episode += config.num_envs
             self._require_finite("the policy or the reward", totals := played.numpy())
         counts = np.ceil(totals[:, 0] / (config.schedule_steps or self.team.episode_length))
-        end, learned = self.clock + int(counts.sum()), []
+        end, learned = self.clock + int(counts.sum()), [[math.nan] * 3]
+        if self.external and not self.replay.oldest and self.replay.rows() < config.warmup_steps:
+            end = min(end, config.warmup)
         # Long episodes earn many updates, and the posterior must keep up with the features.
         while (before := self.clock) < end:
             self.clock = min(before + config.num_envs, end)

@@ -23,8 +23,7 @@ SMALL = {"algorithm": "bmarl_plus", "hidden_size": 32, "encoder_size": 16, "batc
 
 @pytest.fixture(scope="module")
 def shapes(tmp_path_factory):
-    # Episodes are two steps long, so the usual warm-up would hold few of each twin's cases.
-    config = Config(env=lambda: toys.Shapes(), action_bins=3, episodes=600, warmup=250, **SMALL)
+    config = Config(env=lambda: toys.Shapes(), action_bins=3, episodes=600, **SMALL)
     return bmarl_tf.load(bmarl_tf.train(config, tmp_path_factory.mktemp("shapes")).path)
 
 
