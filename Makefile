@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install train test lint docs wheel peers
+.PHONY: install train test lint docs wheel peers reproduce results
 
 install: .venv/installed
 
@@ -28,6 +28,13 @@ peers:
 
 docs: install
 	$(BIN)/python docs/generate.py
+
+reproduce: install
+	$(BIN)/python -m benchmarks.paper.train $(FLAGS)
+	$(BIN)/python -m benchmarks.paper.page
+
+results: install
+	$(BIN)/python -m benchmarks.paper.page
 
 wheel: install
 	$(BIN)/python -m build --wheel

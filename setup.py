@@ -15,7 +15,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["bmarl_tf*", "launch*", "mpe_envs*"]),
-    package_data={"launch": ["presets/*.flags"], "bmarl_tf.report": ["page.html", "paper.csv"]},
+    package_data={"launch": ["presets/**/*.flags"], "bmarl_tf.report": ["page.html", "paper.csv"]},
     install_requires=[
         "absl-py>=2.1",
         "cloudpickle>=3",

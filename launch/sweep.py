@@ -7,7 +7,7 @@ import contextlib
 import importlib.util
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from launch.flags import CommandLine, listed
 from launch.progress import SweepProgress
 from mpe_envs import catalog
 
-_OWN = {
+OWN = {
     "sweep_dir": Setting("", "The folder that holds the runs."),
     "presets": Setting("", "Flagfiles to vary, with commas between. Other flags override them."),
     "algorithms": Setting("", "Algorithms to vary, with commas between."),
@@ -31,7 +31,7 @@ _OWN = {
     "scheduler": Setting("", "The address of a Dask cluster, to use in place of this machine."),
     "worker_dir": Setting("~/bmarl-sweeps", "Where that cluster's workers keep checkpoints."),
 }
-COMMAND_LINE = CommandLine(__doc__, _OWN | Config.declared())
+COMMAND_LINE = CommandLine(__doc__, OWN | Config.declared())
 
 
 def _seeds(text: str) -> list[int]:
@@ -67,35 +67,56 @@ def _axes(own: dict[str, Any]) -> dict[str, list[Any]]:
     return axes
 
 
-def _train(jobs: list[plan.Job], own: dict[str, Any]) -> dict[str, str]:
-    """The cause of each failure, by the run's name."""
+def parse(argv: Sequence[str]) -> tuple[dict[str, Any], dict[str, Config]]:
+    """The sweep's own flags, and its runs' settings by their names."""
+    given = COMMAND_LINE.parse(argv)
+    own = {name: given.pop(name, s.default) for name, s in OWN.items()}
+    training = CommandLine("", Config.declared())
+    presets = [training.parse([f"--flagfile={name}"]) for name in listed(own["presets"])] or [{}]
+    return own, plan.grid([preset | given for preset in presets], _axes(own))
+
+
+def train(
+    jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Job], None] = lambda _: None
+) -> None:
+    """Calls `finished` for each run that is or gets finished, and raises at the end if any fail."""
     from dask.system import CPU_COUNT
 
     from bmarl_tf.sweeps import cluster
 
-    failed, worker_dir = {}, own["worker_dir"] if own["scheduler"] else None
-    progress = SweepProgress({job.name: (job.reached, job.config.total_episodes) for job in jobs})
-    local = min(own["jobs"] or CPU_COUNT, len(jobs))
-    with cluster.connect(own["scheduler"], local) as client, contextlib.closing(progress):
-        for job, cause in cluster.train_all(client, jobs, worker_dir, progress.advance):
-            progress.end(job.name, failed=cause is not None)
-            if cause is not None:
-                failed[job.name] = cause
-    return failed
+    for job in jobs:
+        if job.finished:
+            finished(job)
+    if not (left := [job for job in jobs if not job.finished]):
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    failed, worker_dir = [], own["worker_dir"] if own["scheduler"] else None
+    progress = SweepProgress({job.name: (job.reached, job.config.total_episodes) for job in left})
+    local = min(own["jobs"] or CPU_COUNT, len(left))
+    try:
+        with cluster.connect(own["scheduler"], local) as client, contextlib.closing(progress):
+            for job, cause in cluster.train_all(client, left, worker_dir, progress.advance):
+                progress.end(job.name, failed=cause is not None)
+                if cause is None:
+                    finished(job)
+                else:
+                    failed.append(f"\n{job.name}: {cause}")
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from each run's last checkpoint.")
+        raise
+    if failed:
+        raise UserError(f"{len(failed)} of {len(jobs)} runs failed:{''.join(failed)}")
 
 
 def main(argv: Sequence[str]) -> int:
-    given = COMMAND_LINE.parse(argv)
-    own = {name: given.pop(name, s.default) for name, s in _OWN.items()}
+    own, configs = parse(argv)
     if not own["sweep_dir"]:
         raise UserError("--sweep_dir is needed: the folder to put the runs in")
     if (sweep_dir := Path(own["sweep_dir"]).expanduser()).is_file():
         raise UserError(f"sweep_dir {sweep_dir} is a file, not a folder")
     if not own["dry_run"] and not importlib.util.find_spec("distributed"):
         raise UserError('sweeps need Dask: pip install "dask[distributed]", or the sweep extra')
-    training = CommandLine("", Config.declared())
-    presets = [training.parse([f"--flagfile={name}"]) for name in listed(own["presets"])] or [{}]
-    jobs = plan.plan([preset | given for preset in presets], _axes(own), sweep_dir)
+    jobs = plan.plan(configs, sweep_dir)
 
     left = [job for job in jobs if not job.finished]
     if own["dry_run"]:
@@ -110,17 +131,13 @@ def main(argv: Sequence[str]) -> int:
     )
     if own["dry_run"]:
         return 0
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    done: list[plan.Job] = []
     try:
-        failed = _train(left, own) if left else {}
-    except KeyboardInterrupt:
-        print("Stopped. The same command goes on from each run's last checkpoint.")
-        raise
-    if len(failed) < len(jobs):
-        print(f"To compare the runs:\n  {command.suggestion('report', f'--sweep_dir={sweep_dir}')}")
-    if failed:
-        causes = "".join(f"\n{name}: {cause}" for name, cause in failed.items())
-        raise UserError(f"{len(failed)} of {len(jobs)} runs failed:{causes}")
+        train(jobs, own, done.append)
+    finally:
+        if done:
+            report = command.suggestion("report", f"--sweep_dir={sweep_dir}")
+            print(f"To compare the runs:\n  {report}")
     return 0
 
 

@@ -28,13 +28,13 @@ def _share(value: float) -> Figures:
     return Figures(f"{value:.1%}" if math.isfinite(value) else BLANK, {"": value})
 
 
-def _interval(estimate: Estimate) -> Figures:
+def interval(estimate: Estimate) -> Figures:
     value, low, high = estimate
     bounds = f" ({number(low, value)} to {number(high, value)})" if math.isfinite(low) else ""
     return Figures(number(value, value) + bounds, {"": value, "low": low, "high": high})
 
 
-def _spread(mean: float, deviation: float, seeds: float = math.nan) -> Figures:
+def plus_minus(mean: float, deviation: float, seeds: float = math.nan) -> Figures:
     shown = number(mean, mean) + (
         f" ± {number(deviation, mean)}" if math.isfinite(deviation) else ""
     )
@@ -57,11 +57,11 @@ def checkpoints(task: Task, window: int, paper: Reported) -> Table:
         count, mean, deviation, _ = statistics.across_seeds(
             statistics.curves(task, group, ends, window)
         )
-        rows.append([_named(group), *map(_spread, mean, deviation, count)])
+        rows.append([_named(group), *map(plus_minus, mean, deviation, count)])
     for algorithm, figures in paper.items():
         at = {task.planned: figures[0]} if 0 in figures else figures
         rows.append(
-            [f"{algorithm} (paper)", *(_spread(*at.get(end, [math.nan] * 2)) for end in ends)]
+            [f"{algorithm} (paper)", *(plus_minus(*at.get(end, [math.nan] * 2)) for end in ends)]
         )
     caption = (
         f"Reward per step over the {window:,} episodes up to each checkpoint: the mean ± the "
@@ -81,7 +81,7 @@ def spread(summaries: Sequence[Summary], window: int) -> Table:
         [
             _named(s.group),
             _whole(len(s.scores)),
-            _interval(s.mean),
+            interval(s.mean),
             *(_plain(deviation, s.mean.value) for deviation in (s.across, s.within)),
             _share(s.within / (abs(s.mean.value) or math.nan)),
             *map(_plain, ((s.within - least) / span, s.entropy)),
@@ -111,9 +111,9 @@ def ranking(summaries: Sequence[Summary]) -> Table:
         [
             _named(s.group),
             _whole(len(s.scores)),
-            _interval(s.iqm),
+            interval(s.iqm),
             _plain(min(s.scores, default=math.nan), s.iqm.value),
-            _interval(
+            interval(
                 Estimate(math.nan)
                 if s is best
                 else statistics.bootstrapped(statistics.improvement, best.scores, s.scores)

@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,20 +92,28 @@ def _job(config: Config, folder: RunFolder) -> Job:
     return Job(config, folder, reached, min(reached, logged) >= config.total_episodes)
 
 
-def plan(
-    bases: Sequence[dict[str, Any]], axes: Mapping[str, Sequence[Any]], sweep_dir: Path
-) -> list[Job]:
-    """Each base with each combination of the axes' values, once, and all of them checked."""
+def by_name(configs: Iterable[Config]) -> dict[str, Config]:
+    """Each run once. Flags that do not apply make runs alike, and a longer run holds a shorter."""
+    named: dict[str, Config] = {}
+    for config in configs:
+        name = name_of(config)
+        named[name] = max(named.get(name, config), config, key=lambda c: c.episodes)
+    return named
+
+
+def grid(bases: Sequence[dict[str, Any]], axes: Mapping[str, Sequence[Any]]) -> dict[str, Config]:
+    """Each base with each combination of the axes' values, by the run's name."""
     if (count := len(bases) * math.prod(map(len, axes.values()))) > MAX_RUNS:
         raise UserError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}")
-    configs: dict[str, Config] = {}
+    configs = []
     for base, point in itertools.product(bases, list(combinations(axes))):
         with _naming(" ".join(f"{name}={value}" for name, value in point.items()) or "the grid"):
-            config = Config(**_ONE_THREAD | base | point)
-        # Flags that do not apply make runs alike, and a longer run holds a shorter one.
-        name = name_of(config)
-        configs[name] = max(configs.get(name, config), config, key=lambda c: c.episodes)
+            configs.append(Config(**_ONE_THREAD | base | point))
+    return by_name(configs)
 
+
+def plan(configs: Mapping[str, Config], sweep_dir: Path) -> list[Job]:
+    """A job for each run, all of them checked."""
     jobs, teams, opponents = [], {}, {}
     for name, config in configs.items():
         with _naming(name):

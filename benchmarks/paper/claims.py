@@ -1,0 +1,128 @@
+"""A verdict on each of the paper's claims, from Welch's 95% intervals across seeds."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.paper.store import COMMUNICATION, ROVER, Store
+from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.statistics import CONFIDENCE, Estimate, Summary
+from bmarl_tf.runs.metrics import SCORE_EPISODES
+
+HOLDS, FAILS, OPEN, NOT_RUN = "holds", "does not hold", "cannot tell", "not run"
+# A tenth of the way from a random policy's score to the best possible one.
+LITTLE = {COMMUNICATION: 0.14, ROVER: 0.55}
+TABLE_2 = {"learning_rate": 5e-4, "prior_variance": 1e-3}
+ABOVE, BELOW = (0, math.inf), (-math.inf, 0)
+
+Measure = Callable[[Task, Group], Sequence[float]]  # a figure for each seed
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """BMARL's figure less another's, and the range in which the claim puts that."""
+
+    env: str
+    what: str
+    claimed: tuple[float, float]
+    difference: Estimate | None
+
+    @property
+    def verdict(self) -> str:
+        if self.difference is None:
+            return NOT_RUN
+        (_, low, high), (least, most) = self.difference, self.claimed
+        if least < low and high < most:
+            return HOLDS
+        return FAILS if high < least or low > most else OPEN
+
+
+def overall(comparisons: Sequence[Comparison]) -> str:
+    """A claim fails with any of its parts, and holds only with all of them."""
+    verdicts = {comparison.verdict for comparison in comparisons}
+    return next(verdict for verdict in (FAILS, NOT_RUN, OPEN, HOLDS) if verdict in verdicts)
+
+
+def difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    interval = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval(CONFIDENCE)
+    return Estimate(float(np.mean(ours) - np.mean(theirs)), *map(float, interval))
+
+
+def _seeds(task: Task, group: Group) -> list[Summary]:
+    alone = (dataclasses.replace(group, logs=[log]) for log in group.logs)
+    return [Summary.of(task, seed, SCORE_EPISODES) for seed in alone]
+
+
+def _score(task: Task, group: Group) -> list[float]:
+    return [seed.mean.value for seed in _seeds(task, group)]
+
+
+def _deviation(task: Task, group: Group) -> list[float]:
+    return [seed.within for seed in _seeds(task, group)]
+
+
+def _variation(task: Task, group: Group) -> list[float]:
+    return [seed.within / abs(seed.mean.value) for seed in _seeds(task, group)]
+
+
+def _throughout(column: str) -> Measure:
+    return lambda _, group: [
+        float(log.means(log.columns[column], group.planned, group.planned)) for log in group.logs
+    ]
+
+
+def claims(store: Store) -> dict[str, list[Comparison]]:
+    def against(
+        experiment: str,
+        env: str,
+        what: str,
+        measure: Measure,
+        claimed: tuple[float, float],
+        *rivals: str,
+    ) -> Iterator[Comparison]:
+        task = store.task(experiment, env)
+        figures = {g.algorithm: measure(task, g) for g in task.groups} if task else {}
+        for rival in rivals:
+            found = difference(figures["bmarl"], figures[rival]) if figures else None
+            yield Comparison(env, f"{what}, less that of {rival}", claimed, found)
+
+    def sensitivity(experiment: str, env: str, flag: str) -> Iterator[Comparison]:
+        claimed, task = (-LITTLE[env], LITTLE[env]), store.task(experiment, env)
+        if not task:
+            yield Comparison(env, f"score, less that at another {flag}", claimed, None)
+            return
+        scores = {group.varied[flag]: _score(task, group) for group in task.groups}
+        usual = scores.pop(TABLE_2[flag])
+        for value, other in scores.items():
+            what = f"score, less that at {flag} {value:g}"
+            yield Comparison(env, what, claimed, difference(usual, other))
+
+    reward, entropy = _throughout("reward_per_step"), _throughout("entropy")
+    ablations = "bmarl_no_entropy", "bmarl_point", "bmarl_point_no_entropy"
+    heads = "bmarl_ensemble", "bmarl_c51"
+    return {
+        "BMARL learns Rover Tower faster than MAAC": [
+            *against("table4", ROVER, "reward over all episodes", reward, ABOVE, "maac")
+        ],
+        "It varies less": [
+            *against("table3", COMMUNICATION, "sd within a run", _deviation, BELOW, "maac"),
+            *against("table4", ROVER, "coefficient of variation", _variation, BELOW, "maac"),
+        ],
+        "Its entropy is the highest among the ablations": [
+            *against("figure7", ROVER, "entropy over all episodes", entropy, ABOVE, *ablations)
+        ],
+        "It beats the ensemble and C51": [
+            comparison
+            for env in LITTLE
+            for comparison in against("figure8", env, "score", _score, ABOVE, *heads)
+        ],
+        "It is insensitive to learning rate and prior": [
+            comparison
+            for env in LITTLE
+            for name, flag in zip(("learning_rate", "prior"), TABLE_2, strict=True)
+            for comparison in sensitivity(f"figure9_{name}", env, flag)
+        ],
+    }

@@ -1,0 +1,61 @@
+"""The experiments, and what `results/` holds of them. It does not load TensorFlow."""
+
+import dataclasses
+import functools
+import json
+from pathlib import Path
+
+from benchmarks import machine
+from bmarl_tf import Config
+from bmarl_tf.report import grouping, reading
+from bmarl_tf.runs.files import write_text
+from bmarl_tf.runs.folder import RunFolder
+from launch import flagfile, sweep
+
+EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))
+COMMUNICATION, ROVER, PREDATOR_PREY = "cooperative_communication", "rover_tower", "predator_prey"
+
+# The prey's method -> the predators' method -> the prey's reward per step.
+Matrix = dict[str, dict[str, float]]
+
+
+@functools.cache
+def runs_of(experiment: str) -> dict[str, Config]:
+    return sweep.parse([f"--flagfile={flagfile.PRESETS / 'paper' / experiment}.flags"])[1]
+
+
+class Store:
+    """Each finished run's settings and curve, and each seed's cross-play."""
+
+    def __init__(self, path: Path = machine.ROOT / "results") -> None:
+        self.path = path
+
+    def log(self, name: str, config: Config) -> reading.Log | None:
+        """The run as far as `config` asks, if it is kept with those very settings."""
+        if not (folder := RunFolder(self.path / "runs" / name)).record.exists():
+            return None
+        kept = dataclasses.replace(folder.config(), episodes=config.episodes).stored()
+        log = dataclasses.replace(reading.read(folder, name), settings=kept)
+        return log if kept == config.stored() and log.finished else None
+
+    def keep(self, run: RunFolder) -> None:
+        (folder := self.path / "runs" / run.path.name).mkdir(parents=True, exist_ok=True)
+        for file in (run.metrics, run.record):
+            write_text(folder / file.name, file.read_text(encoding="utf-8"))
+
+    def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:
+        """An experiment on one scenario, if all of its runs are kept."""
+        logs = [self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env]
+        tasks = grouping.tasks(filter(None, logs)) if all(logs) else []
+        return next((task for task in tasks if task.role == role), None)
+
+    def cross_play(self, seed: int) -> Matrix | None:
+        path = self._cross_play(seed)
+        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+
+    def keep_cross_play(self, seed: int, matrix: Matrix) -> None:
+        self._cross_play(seed).parent.mkdir(parents=True, exist_ok=True)
+        write_text(self._cross_play(seed), json.dumps(matrix, indent=2) + "\n")
+
+    def _cross_play(self, seed: int) -> Path:
+        return self.path / "cross_play" / f"seed{seed}.json"

@@ -1,0 +1,83 @@
+"""Trains those of the paper's runs that results/ lacks, and adds each as it ends.
+
+python -m benchmarks.paper.train [--experiments=table3,figure8] [--env=rover_tower]
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import bmarl_tf
+from benchmarks import machine
+from benchmarks.paper.store import EXPERIMENTS, PREDATOR_PREY, Matrix, Store, runs_of
+from bmarl_tf.errors import UserError
+from bmarl_tf.settings import Setting
+from bmarl_tf.sweeps import plan
+from launch import command, sweep
+from launch.flags import CommandLine, listed
+from mpe_envs import catalog
+
+SWEEP_DIR = machine.ROOT / "build" / "paper"
+COMMAND_LINE = CommandLine(
+    __doc__,
+    {
+        "experiments": Setting(",".join(EXPERIMENTS), "Which, with commas between."),
+        "env": Setting("", "Only the runs on this scenario."),
+        **{n: sweep.OWN[n] for n in ("dry_run", "jobs", "scheduler", "worker_dir")},
+    },
+)
+
+
+def cross_play(folders: dict[str, str]) -> Matrix:
+    runs = {method: bmarl_tf.load(folder) for method, folder in folders.items()}
+
+    def score(prey: str, predators: str) -> float:
+        result = bmarl_tf.evaluate(runs[prey], other_run=runs[predators], other_role="predator")
+        return round(result["roles"]["prey"]["reward_per_step"], 4)
+
+    return {prey: {predators: score(prey, predators) for predators in runs} for prey in runs}
+
+
+def missing(store: Store, configs: dict[str, bmarl_tf.Config]) -> dict[str, bmarl_tf.Config]:
+    """Cross-play needs all of a seed's checkpoints, so those runs are missing or kept together."""
+    absent = {name for name, config in configs.items() if not store.log(name, config)}
+    opposed = {name: c.seed for name, c in configs.items() if c.env == PREDATOR_PREY}
+    seeds = {seed for name, seed in opposed.items() if name in absent or not store.cross_play(seed)}
+    return {n: c for n, c in configs.items() if n in absent or opposed.get(n) in seeds}
+
+
+def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path, own: dict) -> None:
+    jobs, done = plan.plan(configs, sweep_dir), set()
+
+    def finished(job: plan.Job) -> None:
+        store.keep(job.folder)
+        done.add(job.name)
+        if job.config.env == PREDATOR_PREY:
+            seed = job.config.seed
+            rivals = [j for j in jobs if (j.config.env, j.config.seed) == (PREDATOR_PREY, seed)]
+            if done >= {rival.name for rival in rivals}:
+                folders = {rival.config.algorithm: str(rival.folder.path) for rival in rivals}
+                matrix = machine.isolated("benchmarks.paper.train:cross_play", folders)
+                store.keep_cross_play(seed, matrix)
+
+    sweep.train(jobs, own, finished)
+
+
+def main(argv: Sequence[str]) -> int:
+    own = {"experiments": ",".join(EXPERIMENTS), "env": ""}
+    own |= {name: setting.default for name, setting in sweep.OWN.items()} | COMMAND_LINE.parse(argv)
+    for experiment in set(listed(own["experiments"])) - set(EXPERIMENTS):
+        raise UserError(catalog.unknown("experiment", experiment, EXPERIMENTS))
+    configs = plan.by_name(c for name in listed(own["experiments"]) for c in runs_of(name).values())
+    if not (configs := {n: c for n, c in configs.items() if own["env"] in ("", c.env)}):
+        raise UserError(f"none of those experiments is on {own['env']}")
+    left = missing(store := Store(), configs)
+    print(f"results/ holds {len(configs) - len(left)} of these {len(configs)} runs", flush=True)
+    if own["dry_run"]:
+        print(*left, sep="\n")
+    else:
+        complete(store, left, SWEEP_DIR, own)
+    return 0
+
+
+if __name__ == "__main__":
+    command.run(main)

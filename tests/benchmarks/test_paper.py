@@ -1,0 +1,86 @@
+"""The paper's experiments, the store of their results, and the verdicts."""
+
+import dataclasses
+
+import fake_runs
+import numpy as np
+import pytest
+
+from benchmarks.paper import claims, page, train
+from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
+from bmarl_tf.report.statistics import Estimate
+from bmarl_tf.sweeps import plan
+
+
+def keep(store, name, config, score=0.0, roles=("a",)):
+    rewards = np.full((config.episodes, len(roles)), score)
+    store.keep(fake_runs.write(store.path / "trained" / name, rewards, roles, **config.stored()))
+
+
+def test_experiments_share_their_common_runs():
+    runs = plan.by_name(config for name in EXPERIMENTS for config in runs_of(name).values())
+    tables, figure_7, figure_8, figure_9 = (9 + 9 + 6) * 5, 3 * 3, 2 * 2 * 3, 2 * 4 * 2
+    assert len(runs) == tables + figure_7 + figure_8 + figure_9
+    assert runs["rover_tower-bmarl-seed0"].episodes == 25_000
+
+
+def test_a_kept_run_stands_for_a_shorter_one_with_the_same_settings(tmp_path):
+    store, name = Store(tmp_path), "rover_tower-bmarl-seed0"
+    keep(store, name, config := runs_of("figure7")[name])
+    assert store.log(name, dataclasses.replace(config, episodes=1000)).planned == 1000
+    assert store.log(name, dataclasses.replace(config, episodes=25_000)) is None
+    assert store.log(name, dataclasses.replace(config, tau=0.5)) is None
+    assert set(runs_of("figure7")) - set(train.missing(store, runs_of("figure7"))) == {name}
+
+
+def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_path):
+    store = Store(tmp_path)
+    runs = {n: dataclasses.replace(c, episodes=100) for n, c in runs_of("table5").items()}
+    for name, config in runs.items():
+        keep(store, name, config)
+    for seed in (0, 1, 2, 4):
+        store.keep_cross_play(seed, {"bmarl": {"bmarl": -1.0}})
+    assert [config.seed for config in train.missing(store, runs).values()] == [3] * 6
+
+
+def test_welchs_interval():
+    # Each mean has variance 1/3, there are 4 degrees of freedom, and t(0.975, 4) = 2.7764.
+    reach = 2.7764 * (2 / 3) ** 0.5
+    np.testing.assert_allclose(
+        claims.difference([4, 5, 6], [1, 2, 3]), [3, 3 - reach, 3 + reach], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("claimed", "intervals", "verdict"),
+    [
+        (claims.ABOVE, [(1, 2), (0.1, 9)], "holds"),
+        (claims.ABOVE, [(1, 2), (-1, 2)], "cannot tell"),
+        (claims.ABOVE, [(1, 2), None], "not run"),
+        (claims.ABOVE, [(-2, -1), (1, 2), None], "does not hold"),
+        (claims.BELOW, [(-2, -1)], "holds"),
+        ((-1, 1), [(-0.5, 0.9)], "holds"),
+        ((-1, 1), [(0.5, 1.5)], "cannot tell"),
+        ((-1, 1), [(1.1, 1.5)], "does not hold"),
+    ],
+)
+def test_verdicts(claimed, intervals, verdict):
+    parts = [claims.Comparison("", "", claimed, x and Estimate(0, *x)) for x in intervals]
+    assert claims.overall(parts) == verdict
+
+
+def test_a_claim_is_judged_from_the_kept_runs(tmp_path):
+    store, scores = Store(tmp_path), {"bmarl": -0.5, "bmarl_ensemble": -0.9, "bmarl_c51": -0.3}
+    for name, config in runs_of("figure8").items():
+        if config.env == COMMUNICATION:
+            keep(store, name, config, scores[config.algorithm] + config.seed / 100)
+    parts = claims.claims(store)["It beats the ensemble and C51"]
+    assert [part.verdict for part in parts] == ["holds", "does not hold", "not run", "not run"]
+    assert [part.difference.value for part in parts[:2]] == pytest.approx([0.4, -0.2])
+
+
+def test_the_page_is_current():
+    text, figures = page.build(Store())
+    assert page.PAGE.read_text(encoding="utf-8").endswith(f"{page.MARK}\n{text}")
+    kept = {path.relative_to(page.PAGE.parent) for path in page.PAGE.parent.glob("images/paper/*")}
+    assert kept == set(figures)
