@@ -79,8 +79,11 @@ def fast(targets: machine.Targets) -> None:
 
 def opponents(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
-        for preset in ("predator_prey.flags", "predator_prey_fast.flags"):
-            runs = _records(f"--flagfile={preset}")
+        for preset, flags in {
+            "predator_prey.flags": "",
+            "predator_prey_fast.flags": UNGUARDED,
+        }.items():
+            runs = _records(f"--flagfile={preset} {flags}")
             for role in ("predator", "prey"):
                 trained, random = (
                     [r["random"][k]["roles"][role] for r in runs] for k in ("", role)
@@ -103,13 +106,12 @@ def ingredients(_: machine.Targets) -> None:
         return f"{scores.mean():.{digits}f} ({scores.min():.{digits}f})"
 
     def row(name: str, flags: str) -> list[str]:
-        # A run's first 3,000 episodes do not depend on its length.
-        rover = f"{ROVER} {flags}" if flags else LONG_ROVER
+        rover = f"{ROVER} {UNGUARDED} {flags}"
         median = np.median(_episodes_to_paper_score(rover))
         reached = f"{median:,.0f}" if np.isfinite(median) else "over 3,000"
         idle = name in IDLE_WITH_TWO_AGENTS
-        talk = "no effect" if idle else spread(_scores(f"{COMMUNICATION} {flags}"), 3)
-        return [name, flags and f"`{flags}`", reached, spread(_scores(rover, 3000), 2), talk]
+        talk = "no effect" if idle else spread(_scores(f"{COMMUNICATION} {UNGUARDED} {flags}"), 3)
+        return [name, flags and f"`{flags}`", reached, spread(_scores(rover), 2), talk]
 
     machine.table(
         ["left out", "flags", f"episodes to {PAPER_SCORE}", "Rover Tower", "Communication"],
@@ -118,7 +120,7 @@ def ingredients(_: machine.Targets) -> None:
 
 
 def pairs(targets: machine.Targets) -> None:
-    scores = _scores(ROVER + ' --env_kwargs={"pairs":16}')
+    scores = _scores(f'{ROVER} {UNGUARDED} --env_kwargs={{"pairs":16}}')
     machine.table(["last 1,000 episodes", *HEADER], [records.row("16 pairs", scores)])
     targets.at_least("16 pairs: worst", scores.min(), 4.0)
 
@@ -141,7 +143,7 @@ def scenarios(_: machine.Targets) -> None:
             for role, score in machine.isolated("benchmarks.scores:random_scores", name).items()
         ),
     )
-    scores = _scores("--algorithm=bmarl_plus --env=cooperative_navigation --episodes=5000")
+    scores = _scores(f"{COMMUNICATION} {UNGUARDED} --env=cooperative_navigation")
     machine.table(["last 1,000 episodes", *HEADER], [records.row("Cooperative Navigation", scores)])
 
 

@@ -95,7 +95,7 @@ def build(store: Store) -> tuple[str, dict[Path, plots.Plot]]:
     text, figures = list(_verdicts(store)), {}
     for title, (experiments, shown) in SECTIONS.items():
         text.append(f"## {title}\n")
-        for env in dict.fromkeys(config.env for config in runs_of(experiments[0]).values()):
+        for env in dict.fromkeys(config.env_name for config in runs_of(experiments[0]).values()):
             role = "prey" if env == PREDATOR_PREY else ""
             tasks = {name: task for name in experiments if (task := store.task(name, env, role))}
             if len(tasks) < len(experiments):
