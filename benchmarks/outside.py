@@ -15,7 +15,7 @@ SEEDS = range(3)
 EPISODES = {
     "mpe2.simple_spread_v4:parallel_env": 3000,
     "mpe2.simple_speaker_listener_v4:parallel_env": 3000,
-    "pettingzoo.sisl.pursuit_v6:parallel_env": 60,
+    "pettingzoo.sisl.pursuit_v6:parallel_env": 100,
 }
 TRAFFIC = "--algorithm=bmarl_plus --env=examples.traffic:Traffic --episodes=1000"
 

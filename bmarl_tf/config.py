@@ -13,7 +13,7 @@ from bmarl_tf.settings import Scope, Settings, setting
 
 HEADS = ("bayesian", "point", "ensemble", "categorical")
 # Agents there may see alike and yet have to act apart, and observations may be large.
-OUTSIDE_DEFAULTS = {"agent_ids": True, "buffer_size": 200_000}
+OUTSIDE_DEFAULTS = {"agent_ids": True, "buffer_size": 200_000, "feature_leak": 0.2}
 
 _OUTSIDE = Scope("outside environments", lambda c: c.outside)
 _SHARED = Scope("share_roles", lambda c: c.share_roles)
@@ -100,6 +100,9 @@ class Config(Settings):
         False, "The actor's loss redraws the others' actions.", only=_SOFT
     )
     encoder_size: int = setting(64, "Width of the critic's two encoders.", 1, 2048, only=_SOFT)
+    feature_leak: float = setting(
+        0.0, "Slope of the Integrator's last ReLU below zero.", 0, 1, only=_BMARL
+    )
     learned_weights: bool = setting(
         False, "Weigh Eq. 7's mean over the others by attention.", only=_BMARL
     )

@@ -19,7 +19,7 @@ class Integrator(keras.Model):
     def __init__(self, config: Config, team: Team) -> None:
         super().__init__()
         self._sharing = sharing = Sharing(team, config.share_roles)
-        self._actions = team.actions
+        self._actions, self._leak = team.actions, config.feature_leak
         # With one other agent, or none, there is nothing to weigh.
         self._weighs = config.learned_weights and team.size > 2
         seen, encoder, width = input_size(config, team), config.encoder_size, config.hidden_size
@@ -39,7 +39,10 @@ class Integrator(keras.Model):
         taken = tf.one_hot(action, self._actions, axis=1)
         each = tf.nn.relu(self.rep_sa(tf.concat([observation, taken], axis=1)))
         others = self._sharing.fold(self._others(own, each, present))
-        return tf.nn.relu(self.hidden(tf.concat([own, others], axis=1)))
+        hidden = self.hidden(tf.concat([own, others], axis=1))
+        # Where targets are mostly noise, the loss falls fastest by silencing the features, and
+        # without a leak they never come back.
+        return tf.nn.leaky_relu(hidden, self._leak) if self._leak else tf.nn.relu(hidden)
 
     def _others(self, own: tf.Tensor, each: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         unfold = self._sharing.unfold

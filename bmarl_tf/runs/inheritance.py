@@ -11,7 +11,7 @@ from bmarl_tf.runs.run import Run
 # What decides the networks' shapes, and the meaning of their outputs.
 _MUST_AGREE = (
     *("hidden_size", "encoder_size", "share_roles", "agent_ids", "learned_weights", "head"),
-    *("members", "atoms", "atom_range", "mixer_size", "particles"),
+    *("feature_leak", "members", "atoms", "atom_range", "mixer_size", "particles"),
 )
 
 

@@ -40,6 +40,18 @@ def test_features_follow_every_action_but_the_agents_own(algorithm):
         assert changed(idle, features(np.outer(own, np.ones(5)))) == list(~own)
 
 
+@pytest.mark.parametrize(("env", "slope"), [("rover_tower", 0), ("toys:Shapes", 0.2)])
+def test_silenced_features_keep_a_gradient_on_outside_environments(env, slope):
+    integrator = Integrator(Config(env=env), TEAM)
+    layer = integrator.hidden
+    layer.kernel.assign(0 * layer.kernel)
+    layer.bias.assign(layer.bias - 1)
+    with tf.GradientTape() as tape:
+        features = integrator(OBSERVATION, np.zeros((6, 5), np.int32), np.ones((6, 5), bool))
+    np.testing.assert_allclose(features, -slope)
+    np.testing.assert_allclose(tape.gradient(features, layer.bias), 5 * slope, rtol=1e-6)
+
+
 @both_algorithms
 def test_an_actor_follows_its_own_observation_alone(algorithm):
     policy, legal = Policy(Config(algorithm=algorithm), TEAM), LEGAL
