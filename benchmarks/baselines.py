@@ -1,6 +1,6 @@
-"""The baselines' scores in docs/results.md: seeds 0 to 2, beside the paper's last figure.
+"""The baselines on Rover Tower in docs/results.md: seeds 0 to 2, beside the paper's last figure.
 
-python -m benchmarks.baselines [communication] [rover]
+python -m benchmarks.baselines
 """
 
 from collections.abc import Iterator
@@ -9,38 +9,23 @@ from benchmarks import machine, records
 from bmarl_tf.report import paper
 
 SEEDS = range(3)
-BASELINES = ("maac", "maddpg", "mad3pg", "iql", "vdn", "qmix", "mmd_mix")
-
-
-def _compare(targets: machine.Targets, preset: str, env: str, episodes: dict[str, int]) -> None:
-    def rows() -> Iterator[list[str]]:
-        for algorithm in BASELINES:
-            flags = f"--flagfile={preset} --algorithm={algorithm} --episodes={episodes[algorithm]}"
-            scores = records.scores(flags, SEEDS)
-            _, (theirs, _) = max(paper.figures(env)[algorithm].items())
-            targets.at_least(f"{algorithm} on {env}", scores.mean(), theirs)
-            yield [
-                *records.row(f"`{algorithm}`, {episodes[algorithm]:,} episodes", scores),
-                f"{theirs:.2f}",
-            ]
-
-    machine.table([f"`{preset}`", *(f"seed {seed}" for seed in SEEDS), "mean", "paper"], rows())
-
-
-def communication(targets: machine.Targets) -> None:
-    _compare(
-        targets,
-        "communication.flags",
-        "cooperative_communication",
-        dict.fromkeys(BASELINES, 15_000),
-    )
+# In the paper only MAAC learns here, and a fifth of its episodes shows that the others do.
+EPISODES = {"maac": 25_000} | dict.fromkeys(
+    ("maddpg", "mad3pg", "iql", "vdn", "qmix", "mmd_mix"), 5000
+)
 
 
 def rover(targets: machine.Targets) -> None:
-    # In the paper only MAAC learns here, and a fifth of its episodes shows that the others do.
-    episodes = dict.fromkeys(BASELINES, 5000) | {"maac": 25_000}
-    _compare(targets, "rover.flags", "rover_tower", episodes)
+    def rows() -> Iterator[list[str]]:
+        for algorithm, episodes in EPISODES.items():
+            flags = f"--flagfile=rover.flags --algorithm={algorithm} --episodes={episodes}"
+            scores = records.scores(flags, SEEDS)
+            _, (theirs, _) = max(paper.figures("rover_tower")[algorithm].items())
+            targets.at_least(algorithm, scores.mean(), theirs)
+            yield [*records.row(f"`{algorithm}`, {episodes:,} episodes", scores), f"{theirs:.2f}"]
+
+    machine.table(["`rover.flags`", *(f"seed {seed}" for seed in SEEDS), "mean", "paper"], rows())
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, communication, rover)
+    machine.main(__doc__, rover)

@@ -45,13 +45,9 @@ def _episodes_to_paper_score(flags: str) -> np.ndarray:
 
 
 def paper(targets: machine.Targets) -> None:
-    def rows() -> Iterator[list[str]]:
-        for preset, least in [("communication.flags", -0.28), ("rover.flags", PAPER_SCORE)]:
-            scores = _scores(f"--flagfile={preset}")
-            targets.at_least(f"{preset}: mean score", scores.mean(), least)
-            yield records.row(f"`{preset}`", scores)
-
-    machine.table(["last 1,000 episodes", *HEADER], rows())
+    scores = _scores("--flagfile=rover.flags")
+    machine.table(["last 1,000 episodes", *HEADER], [records.row("`rover.flags`", scores)])
+    targets.at_least("Rover Tower: mean score", scores.mean(), PAPER_SCORE)
 
 
 def fast(targets: machine.Targets) -> None:

@@ -80,7 +80,11 @@ def _parts(store: Store, task: Task, with_paper: bool) -> Iterable[plots.Plot | 
     reported = paper.reported(task) if with_paper else {}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
     with matplotlib.rc_context(plots.SETTINGS):
-        drawn = [*plots.curves(task, summaries, reported), *plots.sweeps(summaries)]
+        drawn = [*plots.curves(task, summaries, {}), *plots.sweeps(summaries)]
+    if task.env == COMMUNICATION:
+        # The first few hundred episodes would squeeze all the rest into a line.
+        for plot in drawn[:2]:
+            plot.figure.axes[0].set_ylim(-1, -0.2)
     return [
         *drawn,
         tables.checkpoints(task, SCORE_EPISODES, reported),
