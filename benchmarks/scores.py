@@ -3,6 +3,7 @@
 python -m benchmarks.scores [paper] [fast] [opponents] [ingredients] [pairs] [scenarios]
 """
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 import mpe_envs
 from benchmarks import machine, records
 from benchmarks.envs import episodes_of
+from benchmarks.paper import store
 from benchmarks.peers import WINDOW
 from bmarl_tf import runtime
+from bmarl_tf.report.statistics import Summary
+from bmarl_tf.runs.metrics import SCORE_EPISODES
 
 SEEDS = range(5)
 PAPER_SCORE = 4.61
@@ -44,7 +48,15 @@ def _episodes_to_paper_score(flags: str) -> np.ndarray:
     return records.episodes_to(PAPER_SCORE, flags, SEEDS, WINDOW)
 
 
+def table_3() -> dict[str, float]:
+    """Each algorithm's mean score on Cooperative Communication, from the runs in results/."""
+    if not (task := store.Store().task("table3", store.COMMUNICATION)):
+        sys.exit("error: results/ lacks Table 3; run `make reproduce FLAGS=--experiments=table3`")
+    return {g.algorithm: Summary.of(task, g, SCORE_EPISODES).mean.value for g in task.groups}
+
+
 def paper(targets: machine.Targets) -> None:
+    targets.at_least("Cooperative Communication: mean score", table_3()["bmarl"], -0.28)
     scores = _scores("--flagfile=rover.flags")
     machine.table(["last 1,000 episodes", *HEADER], [records.row("`rover.flags`", scores)])
     targets.at_least("Rover Tower: mean score", scores.mean(), PAPER_SCORE)
