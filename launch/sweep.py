@@ -76,19 +76,17 @@ def parse(argv: Sequence[str]) -> tuple[dict[str, Any], dict[str, Config]]:
     return own, plan.grid([preset | given for preset in presets], _axes(own))
 
 
-def train(
-    jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Job], None] = lambda _: None
-) -> None:
+def train(jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Job], None]) -> None:
     """Calls `finished` for each run that is or gets finished, and raises at the end if any fail."""
-    from dask.system import CPU_COUNT
-
-    from bmarl_tf.sweeps import cluster
-
     for job in jobs:
         if job.finished:
             finished(job)
     if not (left := [job for job in jobs if not job.finished]):
         return
+    from dask.system import CPU_COUNT
+
+    from bmarl_tf.sweeps import cluster
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed, worker_dir = [], own["worker_dir"] if own["scheduler"] else None
     progress = SweepProgress({job.name: (job.reached, job.config.total_episodes) for job in left})

@@ -57,7 +57,7 @@ def _seeds(task: Task, group: Group) -> list[Summary]:
 
 
 def _score(task: Task, group: Group) -> list[float]:
-    return [seed.mean.value for seed in _seeds(task, group)]
+    return Summary.of(task, group, SCORE_EPISODES).scores.tolist()
 
 
 def _deviation(task: Task, group: Group) -> list[float]:

@@ -17,14 +17,12 @@ from launch.flags import CommandLine, listed
 from mpe_envs import catalog
 
 SWEEP_DIR = machine.ROOT / "build" / "paper"
-COMMAND_LINE = CommandLine(
-    __doc__,
-    {
-        "experiments": Setting(",".join(EXPERIMENTS), "Which, with commas between."),
-        "env": Setting("", "Only the runs on this scenario."),
-        **{n: sweep.OWN[n] for n in ("dry_run", "jobs", "scheduler", "worker_dir")},
-    },
-)
+_OWN = {
+    "experiments": Setting(",".join(EXPERIMENTS), "Which, with commas between."),
+    "env": Setting("", "Only the runs on this scenario."),
+    **{n: sweep.OWN[n] for n in ("dry_run", "jobs", "scheduler", "worker_dir")},
+}
+COMMAND_LINE = CommandLine(__doc__, _OWN)
 
 
 def cross_play(folders: dict[str, str]) -> Matrix:
@@ -63,8 +61,7 @@ def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path,
 
 
 def main(argv: Sequence[str]) -> int:
-    own = {"experiments": ",".join(EXPERIMENTS), "env": ""}
-    own |= {name: setting.default for name, setting in sweep.OWN.items()} | COMMAND_LINE.parse(argv)
+    own = {name: setting.default for name, setting in _OWN.items()} | COMMAND_LINE.parse(argv)
     for experiment in set(listed(own["experiments"])) - set(EXPERIMENTS):
         raise UserError(catalog.unknown("experiment", experiment, EXPERIMENTS))
     configs = plan.by_name(c for name in listed(own["experiments"]) for c in runs_of(name).values())

@@ -12,9 +12,9 @@ from bmarl_tf.report.statistics import Estimate
 from bmarl_tf.sweeps import plan
 
 
-def keep(store, name, config, score=0.0, roles=("a",)):
-    rewards = np.full((config.episodes, len(roles)), score)
-    store.keep(fake_runs.write(store.path / "trained" / name, rewards, roles, **config.stored()))
+def keep(store, name, config, score=0.0):
+    rewards = np.full(config.episodes, score)
+    store.keep(fake_runs.write(store.path / "trained" / name, rewards, **config.stored()))
 
 
 def test_experiments_share_their_common_runs():
