@@ -3,7 +3,7 @@
 make docs
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf.algorithms import ALGORITHMS, Algorithm
 from bmarl_tf.config import OUTSIDE_DEFAULTS, Config
 from bmarl_tf.runs.folder import flag_text
 
@@ -26,6 +26,12 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 def _flags(settings: dict[str, Any]) -> str:
     return " ".join(f"`--{name}={flag_text(value)}`" for name, value in settings.items())
+
+
+def _on_scenarios(algorithm: Algorithm) -> Iterator[str]:
+    for env, tuned in algorithm.by_scenario.items():
+        own = {k: value for k, value in tuned.items() if value != algorithm.defaults.get(k)}
+        yield f"{env}: {_flags(own)}"
 
 
 def settings_page() -> str:
@@ -45,7 +51,7 @@ def settings_page() -> str:
         [
             f"`{name}`",
             _flags(algorithm.defaults),
-            "; ".join(f"{env}: {_flags(tuned)}" for env, tuned in algorithm.by_scenario.items()),
+            "; ".join(_on_scenarios(algorithm)),
         ]
         for name, algorithm in ALGORITHMS.items()
     )

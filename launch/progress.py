@@ -139,7 +139,8 @@ class SweepProgress:
         line = (
             f"{len(self._ended)}/{len(self._totals)} runs, {done / max(total, 1):.0%} of episodes"
         )
-        if self._before < done < total:
+        # Until a quarter of a run's worth is done, the pace is mostly that of compiling.
+        if self._before + total / len(self._totals) / 4 < done < total:
             left = (now - self._started) * (total - done) / (done - self._before)
             line += f", {tqdm.format_interval(left)} left"
         start, end = ("\r\033[K", "") if self._terminal else ("", "\n")

@@ -11,8 +11,8 @@ import numpy.typing as npt
 from scipy import stats
 
 from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.runs.metrics import CONFIDENCE
 
-CONFIDENCE = 0.95
 RESAMPLES = 2000
 
 

@@ -17,10 +17,10 @@ from bmarl_tf.data.stress import Stress
 from bmarl_tf.envs.sources import Source
 from bmarl_tf.errors import UserError
 from bmarl_tf.models.policy import Behaviour, Greedy, Lineup, Uniform
+from bmarl_tf.runs.metrics import CONFIDENCE
 from bmarl_tf.runs.run import Run
 from bmarl_tf.seeds import Purpose, derive
 
-CONFIDENCE = 0.95
 _BYTES_PER_BATCH = 2**22
 _OUTSIDE_EPISODES, _SCENARIO_EPISODES = 100, 1000
 

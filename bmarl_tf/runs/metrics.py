@@ -7,6 +7,7 @@ import numpy as np
 
 LEARNER_COLUMNS = ("critic_loss", "actor_loss", "posterior_std")
 SCORE_EPISODES = 1000
+CONFIDENCE = 0.95
 
 
 class Metrics:

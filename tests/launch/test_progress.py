@@ -1,4 +1,4 @@
-from launch.progress import Pace
+from launch.progress import Pace, SweepProgress
 
 
 def test_compiling_does_not_enter_the_time_left():
@@ -6,3 +6,17 @@ def test_compiling_does_not_enter_the_time_left():
     estimates = [pace.seconds_per_episode(i + 60 * (i > 5), 10 * i) for i in range(1, 21)]
     assert set(estimates[:10]) == {None}
     assert abs(estimates[-1] - 0.1) < 1e-9
+
+
+def test_a_sweep_gives_no_time_left_while_it_is_mostly_compiling(capsys, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    now = 0
+    progress = SweepProgress({"a": (0, 1000), "b": (0, 1000)})
+    now = 20
+    progress.advance("a", 10)
+    now = 40
+    progress.advance("a", 500)
+    assert capsys.readouterr().out.splitlines() == [
+        "0/2 runs, 0% of episodes",
+        "0/2 runs, 25% of episodes, 02:00 left",
+    ]
