@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import machine
+from benchmarks.train import measured
 from bmarl_tf import Config
 from launch.train import COMMAND_LINE
 
@@ -25,7 +26,7 @@ def _beside(algorithm: str, rival: str, variants: dict[str, dict[str, Any]]) -> 
     """Our episodes per second over those of each variant of BenchMARL's `rival`."""
     flags = ["--flagfile=communication_fast.flags", f"--algorithm={algorithm}"]
     settings = Config(**COMMAND_LINE.parse(flags)).stored()
-    ours = machine.isolated("benchmarks.train:measure", flags, 1)["episodes_per_second"]
+    ours = measured(" ".join(flags))["episodes_per_second"]
     function = "benchmarks.rivals.trainers:episodes_per_second"
     theirs = {
         name: machine.isolated(function, settings, 20, rival, options, peer=True)

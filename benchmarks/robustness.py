@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import machine, records
 from benchmarks.scores import COMMUNICATION, HEADER, ROVER, SEEDS, UNGUARDED
+from benchmarks.train import measured
 from bmarl_tf.report.statistics import across_seeds
 
 TASKS = {"Rover Tower": ROVER, "Communication": COMMUNICATION}
@@ -88,9 +89,7 @@ def cost(targets: machine.Targets) -> None:
         for task, preset in TASKS.items():
             short = f"{preset} --episodes={800 if preset == ROVER else 2200}"
             plain, guarded = (
-                machine.isolated("benchmarks.train:measure", flags.split(), 1)[
-                    "episodes_per_second"
-                ]
+                measured(flags)["episodes_per_second"]
                 for flags in (f"{short} {UNGUARDED}", f"{short} {SPIKES}")
             )
             targets.under(f"{task}: time with the guards over without", plain / guarded, 1.15)

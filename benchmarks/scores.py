@@ -1,9 +1,8 @@
 """The scores in docs/results.md: seeds 0 to 4 of each run, one run per core.
 
-python -m benchmarks.scores [paper] [fast] [opponents] [ingredients] [pairs] [scenarios]
+python -m benchmarks.scores [fast] [opponents] [ingredients] [pairs] [scenarios]
 """
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,11 +10,8 @@ import numpy as np
 import mpe_envs
 from benchmarks import machine, records
 from benchmarks.envs import episodes_of
-from benchmarks.paper import store
 from benchmarks.peers import WINDOW
 from bmarl_tf import runtime
-from bmarl_tf.report.statistics import Summary
-from bmarl_tf.runs.metrics import SCORE_EPISODES
 
 SEEDS = range(5)
 PAPER_SCORE = 4.61
@@ -48,20 +44,6 @@ def _episodes_to_paper_score(flags: str) -> np.ndarray:
     return records.episodes_to(PAPER_SCORE, flags, SEEDS, WINDOW)
 
 
-def table_3() -> dict[str, float]:
-    """Each algorithm's mean score on Cooperative Communication, from the runs in results/."""
-    if not (task := store.Store().task("table3", store.COMMUNICATION)):
-        sys.exit("error: results/ lacks Table 3; run `make reproduce FLAGS=--experiments=table3`")
-    return {g.algorithm: Summary.of(task, g, SCORE_EPISODES).mean.value for g in task.groups}
-
-
-def paper(targets: machine.Targets) -> None:
-    targets.at_least("Cooperative Communication: mean score", table_3()["bmarl"], -0.28)
-    scores = _scores("--flagfile=rover.flags")
-    machine.table(["last 1,000 episodes", *HEADER], [records.row("`rover.flags`", scores)])
-    targets.at_least("Rover Tower: mean score", scores.mean(), PAPER_SCORE)
-
-
 def fast(targets: machine.Targets) -> None:
     rover, communication = _scores(LONG_ROVER), _scores(COMMUNICATION)
     episodes = _episodes_to_paper_score(LONG_ROVER)
@@ -69,11 +51,6 @@ def fast(targets: machine.Targets) -> None:
         ["last 1,000 episodes", *HEADER],
         [
             records.row("`rover_fast.flags`", _scores(LONG_ROVER, 3000)),
-            records.row("the same, to 10,000 episodes", rover),
-            [
-                f"episodes to reach {PAPER_SCORE}",
-                *(f"{e:,.0f}" for e in [*episodes, episodes.mean()]),
-            ],
             records.row("`communication_fast.flags`", communication),
         ],
     )
@@ -156,4 +133,4 @@ def scenarios(_: machine.Targets) -> None:
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, paper, fast, opponents, ingredients, pairs, scenarios)
+    machine.main(__doc__, fast, opponents, ingredients, pairs, scenarios)

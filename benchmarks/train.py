@@ -65,7 +65,7 @@ def measure(flags: list[str], threads: int) -> dict[str, Any]:
     }
 
 
-def _measured(flags: str, cores: int = 1) -> dict[str, Any]:
+def measured(flags: str, cores: int = 1) -> dict[str, Any]:
     return machine.isolated("benchmarks.train:measure", flags.split(), cores, cores=cores)
 
 
@@ -77,14 +77,14 @@ def speed(targets: machine.Targets) -> None:
             ("--flagfile=rover_fast.flags", 0.5),
         ]:
             name = flags.removeprefix("--flagfile=")
-            one = _measured(f"{flags} --episodes=2200")
+            one = measured(f"{flags} --episodes=2200")
             share = one["update_gflops"] / one["core_gflops"]
             targets.under(f"{name}: saving's share", one["shares"]["saving"], 0.05)
             if least:
                 targets.at_least(f"{name}: share of the core's rate", share, least)
             yield row(name, 1, one, f"{share:.0%} of {one['core_gflops']:.0f}")
         targets.under(f"{name}: all but updates", 1 - one["shares"]["update"], 0.25)
-        two = _measured(f"{flags} --episodes=2200", cores=2)
+        two = measured(f"{flags} --episodes=2200", cores=2)
         gain = two["episodes_per_second"] / one["episodes_per_second"]
         targets.at_least(f"{name}: two cores over one", gain, 1.4)
         yield row(name, 2, two, "")
@@ -102,7 +102,7 @@ def algorithms(_: machine.Targets) -> None:
     def row(name: str) -> list[str]:
         # Checkpoints come every 2,000 episodes, so this short run's one save counts for more.
         flags = ["--flagfile=rover.flags", f"--algorithm={name}", "--episodes=500"]
-        run, config = _measured(" ".join(flags)), Config(**COMMAND_LINE.parse(flags))
+        run, config = measured(" ".join(flags)), Config(**COMMAND_LINE.parse(flags))
         pace = f"{config.updates_per_episode:g}", f"{run['update_ms']:.1f}"
         return [f"`{name}`", f"{run['episodes_per_second']:.0f}", *pace, f"{run['peak_gib']:.2f}"]
 
@@ -112,7 +112,7 @@ def algorithms(_: machine.Targets) -> None:
 
 def memory(targets: machine.Targets) -> None:
     # Replay fills at 40,000 episodes. Fewer updates get there sooner, with the same buffers.
-    run = _measured("--flagfile=rover.flags --episodes=100000 --updates_per_episode=0.1")
+    run = measured("--flagfile=rover.flags --episodes=100000 --updates_per_episode=0.1")
     resident = run["resident_gib"]
     machine.table(
         ["episodes", *(f"{10 * (tenth + 1)}k" for tenth in range(len(resident)))],
@@ -125,7 +125,7 @@ def memory(targets: machine.Targets) -> None:
 def pairs(_: machine.Targets) -> None:
     def rows() -> Iterator[list[Any]]:
         for count in (4, 8, 16, 32):
-            run = _measured(
+            run = measured(
                 f'--flagfile=rover_fast.flags --episodes=400 --env_kwargs={{"pairs":{count}}}'
             )
             yield [count, f"{run['update_ms']:.1f}", f"{run['peak_gib']:.2f}"]

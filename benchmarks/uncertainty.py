@@ -11,9 +11,9 @@ from scipy import stats
 
 import bmarl_tf
 from benchmarks import machine, records
+from benchmarks.scores import HEADER, SEEDS
 from bmarl_tf import runtime
 
-SEEDS = range(5)
 PRESETS = ("rover_fast.flags", "communication_fast.flags")
 STARTS = 1000
 FAR = 3, 5  # distances from the centre; training starts are within ±1 on each axis
@@ -63,7 +63,7 @@ def honesty(targets: machine.Targets) -> None:
             yield records.row("within the 50% interval", narrow)
             yield records.row("AUROC, far against ordinary starts", auroc)
 
-    machine.table(["", *(f"seed {seed}" for seed in SEEDS), "mean"], rows())
+    machine.table(["", *HEADER], rows())
 
 
 if __name__ == "__main__":

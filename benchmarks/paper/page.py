@@ -3,19 +3,20 @@
 make results
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib
-import numpy as np
+from matplotlib.axes import Axes
 
 from benchmarks import machine
 from benchmarks.paper import claims
+from benchmarks.paper import tables as own_tables
 from benchmarks.paper.store import COMMUNICATION, PREDATOR_PREY, ROVER, Store, runs_of
 from bmarl_tf.report import paper, plots, tables
 from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Table
-from bmarl_tf.report.statistics import Summary, across_seeds
+from bmarl_tf.report.statistics import Summary
 from bmarl_tf.runs.metrics import SCORE_EPISODES
 
 PAGE = machine.ROOT / "docs" / "paper.md"
@@ -25,16 +26,17 @@ TITLES = {
     ROVER: "Rover Tower",
     PREDATOR_PREY: "Predator Prey",
 }
+_TABLE = "curves wall_time checkpoints spread seeds"
 # Each section's experiments, and the report's figures and tables that it shows of them.
 SECTIONS = {
-    "Table 3, and Figures 3a, 4 and 6": (["table3"], "curves wall_time checkpoints spread"),
-    "Table 4, and Figures 3b, 5 and 6": (["table4"], "curves wall_time checkpoints spread"),
-    "Table 5": (["table5"], "curves checkpoints cross_play"),
-    "Figure 7": (["figure7"], "entropy"),
-    "Figure 8": (["figure8"], "curves ranking"),
+    "Table 3, and Figures 3a, 4 and 6": (["table3"], _TABLE),
+    "Table 4, and Figures 3b, 5 and 6": (["table4"], f"{_TABLE} reaching"),
+    "Table 5": (["table5"], "curves checkpoints seeds cross_play"),
+    "Figure 7": (["figure7"], "entropy spread"),
+    "Figure 8": (["figure8"], "curves ranking seeds"),
     "Figure 9": (
         ["figure9_learning_rate", "figure9_prior"],
-        "against_learning_rate against_prior_variance",
+        "against_learning_rate against_prior_variance seeds",
     ),
 }
 
@@ -60,38 +62,35 @@ def _verdicts(store: Store) -> Iterator[str]:
     yield Table("", "The comparisons behind them, in the same order.", header, rows).markdown()
 
 
-def _cross_play(store: Store, task: Task) -> Iterator[Table]:
-    methods = [group.algorithm for group in task.groups]
-    matrices = [store.cross_play(log.settings["seed"]) for log in task.groups[0].logs]
-    if all(matrices):
-        scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices if m])
-        _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
-        rows: list[list[Cell]] = [
-            [prey, *map(tables.plus_minus, mean[i], deviation[i])] for i, prey in enumerate(methods)
-        ]
-        caption = (
-            "Cross-play: the reward of each row's prey against each column's predators of the same "
-            "seed, on 1,000 fresh episodes. It is the mean ± the standard deviation across seeds."
-        )
-        yield Table("cross_play", caption, ["prey", *methods, "mean"], rows)
-
-
-def _parts(store: Store, task: Task, with_paper: bool) -> Iterable[plots.Plot | Table]:
+def _parts(store: Store, task: Task, with_paper: bool) -> list[plots.Plot | Table]:
     reported = paper.reported(task) if with_paper else {}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
     with matplotlib.rc_context(plots.SETTINGS):
         drawn = [*plots.curves(task, summaries, {}), *plots.sweeps(summaries)]
-    if task.env == COMMUNICATION:
-        # The first few hundred episodes would squeeze all the rest into a line.
-        for plot in drawn[:2]:
-            plot.figure.axes[0].set_ylim(-1, -0.2)
-    return [
-        *drawn,
+    written = [
         tables.checkpoints(task, SCORE_EPISODES, reported),
         tables.spread(summaries, SCORE_EPISODES),
         tables.ranking(summaries),
-        *(_cross_play(store, task) if task.env == PREDATOR_PREY else ()),
+        own_tables.seeds(task, summaries),
     ]
+    rewards = [plot.figure.axes[0] for plot in drawn[:2]]
+    if task.env == COMMUNICATION:
+        for axes in rewards:  # The first few hundred episodes would squeeze the rest into a line.
+            axes.set_ylim(-1, -0.2)
+    elif task.env == PREDATOR_PREY:
+        written += own_tables.cross_play(store, task)
+    elif reported:
+        score, _ = reported["bmarl"][task.planned]
+        for axes in rewards:
+            _mark(axes, score)
+        written.append(own_tables.reaching(task, score))
+    return [*drawn, *written]
+
+
+def _mark(axes: Axes, score: float) -> None:
+    axes.axhline(score, color="#444444", linestyle=":", linewidth=1)
+    label, edge = f"the paper's\n{score}", axes.get_yaxis_transform()
+    axes.text(1.01, score, label, size=8, va="center", transform=edge)
 
 
 def build(store: Store) -> tuple[str, dict[Path, plots.Plot]]:

@@ -10,6 +10,7 @@ from bmarl_tf import Config
 from bmarl_tf.report import grouping, reading
 from bmarl_tf.runs.files import write_text
 from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.runs.metrics import LEARNER_COLUMNS
 from launch import flagfile, sweep
 
 EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))
@@ -39,9 +40,14 @@ class Store:
         return log if kept == config.stored() and log.finished else None
 
     def keep(self, run: RunFolder) -> None:
-        (folder := self.path / "runs" / run.path.name).mkdir(parents=True, exist_ok=True)
-        for file in (run.metrics, run.record):
-            write_text(folder / file.name, file.read_text(encoding="utf-8"))
+        """Leaves out the learner's own columns, which no figure uses."""
+        kept = RunFolder(self.path / "runs" / run.path.name)
+        kept.path.mkdir(parents=True, exist_ok=True)
+        rows = run.metrics.read_text(encoding="utf-8").splitlines()
+        write_text(
+            kept.metrics, "".join(row.rsplit(",", len(LEARNER_COLUMNS))[0] + "\n" for row in rows)
+        )
+        write_text(kept.record, run.record.read_text(encoding="utf-8"))
 
     def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:
         """An experiment on one scenario, if all of its runs are kept."""

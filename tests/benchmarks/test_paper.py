@@ -6,8 +6,9 @@ import fake_runs
 import numpy as np
 import pytest
 
-from benchmarks.paper import claims, page, train
+from benchmarks.paper import claims, page, tables, train
 from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
+from bmarl_tf.report import grouping, reading
 from bmarl_tf.report.statistics import Estimate
 from bmarl_tf.sweeps import plan
 
@@ -77,6 +78,26 @@ def test_a_claim_is_judged_from_the_kept_runs(tmp_path):
     parts = claims.claims(store)["It beats the ensemble and C51"]
     assert [part.verdict for part in parts] == ["holds", "does not hold", "not run", "not run"]
     assert [part.difference.value for part in parts[:2]] == pytest.approx([0.4, -0.2])
+
+
+def test_a_score_is_reached_by_the_mean_over_500_episodes(tmp_path):
+    # From episode 600 on the reward is 10, so the mean is 4 at episode 800 and 6 at 900.
+    curves = {("bmarl", 0): np.repeat([0, 10], 600), ("bmarl", 1): np.full(1200, 4)}
+    curves |= {("maac", 0): np.full(1200, 5), ("maac", 1): np.full(1200, 5)}
+    curves |= {("iql", 0): np.zeros(1200), ("iql", 1): np.zeros(1200)}
+    for (algorithm, seed), rewards in curves.items():
+        fake_runs.write(tmp_path / f"{algorithm}{seed}", rewards, algorithm=algorithm, seed=seed)
+    (task,) = grouping.tasks(reading.find([tmp_path]))
+    assert tables.reaching(task, 4.61).markdown().splitlines()[4:] == [
+        "| bmarl | 900 (18 s) | – |",
+        "| maac | 500 (10 s) | 500 (10 s) |",
+    ]
+
+
+def test_the_results_stay_small():
+    files = [path for path in Store().path.rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} == {".csv", ".json"}
+    assert sum(path.stat().st_size for path in files) < 5e6
 
 
 def test_the_page_is_current():

@@ -1,0 +1,60 @@
+"""The tables that docs/paper.md has beyond those of a report."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from benchmarks.paper.store import Store
+from benchmarks.peers import WINDOW
+from bmarl_tf.report.grouping import Task
+from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
+from bmarl_tf.report.reading import Log
+from bmarl_tf.report.statistics import Summary, across_seeds
+from bmarl_tf.report.tables import plus_minus
+
+
+def _header(task: Task) -> list[str]:
+    return ["method", *(f"seed {log.settings['seed']}" for log in task.groups[0].logs)]
+
+
+def seeds(task: Task, summaries: Sequence[Summary]) -> Table:
+    rows: list[list[Cell]] = [
+        [s.group.label, *(Figures(number(score), {}) for score in s.scores)] for s in summaries
+    ]
+    return Table("seeds", "Each seed's final score.", _header(task), rows)
+
+
+def reaching(task: Task, score: float) -> Table:
+    def when(log: Log) -> Figures:
+        ends, seconds = log.columns["episode"], log.columns["seconds"]
+        reached = (ends >= WINDOW) & (log.means(task.column(log), ends, WINDOW) >= score)
+        first = reached.argmax()
+        text = f"{ends[first]:,.0f} ({seconds[first]:.0f} s)"
+        return Figures(text if reached.any() else BLANK, {})
+
+    cells = {group.label: list(map(when, group.logs)) for group in task.groups}
+    rows: list[list[Cell]] = [
+        [label, *own] for label, own in cells.items() if any(cell.text != BLANK for cell in own)
+    ]
+    caption = (
+        f"The episode and time at which the mean over {WINDOW} episodes first reaches {score}, the "
+        "paper's final score for BMARL. The methods that are left out never reach it."
+    )
+    return Table("reaching", caption, _header(task), rows)
+
+
+def cross_play(store: Store, task: Task) -> Iterator[Table]:
+    """Nothing, until every seed has been cross-played."""
+    methods = [group.algorithm for group in task.groups]
+    matrices = [store.cross_play(log.settings["seed"]) for log in task.groups[0].logs]
+    if all(matrices):
+        scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices if m])
+        _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
+        rows: list[list[Cell]] = [
+            [prey, *map(plus_minus, mean[i], deviation[i])] for i, prey in enumerate(methods)
+        ]
+        caption = (
+            "Cross-play: the reward of each row's prey against each column's predators of the same "
+            "seed, on 1,000 fresh episodes. It is the mean ± the standard deviation across seeds."
+        )
+        yield Table("cross_play", caption, ["prey", *methods, "mean"], rows)

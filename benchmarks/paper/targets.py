@@ -1,0 +1,34 @@
+"""The final scores in results/ beside their targets. It trains nothing.
+
+python -m benchmarks.paper.targets [communication] [rover]
+"""
+
+import sys
+
+from benchmarks import machine
+from benchmarks.paper.store import COMMUNICATION, ROVER, Store
+from bmarl_tf.report import paper
+from bmarl_tf.report.statistics import Summary
+from bmarl_tf.runs.metrics import SCORE_EPISODES
+
+
+def _check(targets: machine.Targets, experiment: str, env: str, **own: float) -> None:
+    """Each of the paper's methods against its last figure there, or against our `own` target."""
+    if not (task := Store().task(experiment, env)):
+        sys.exit(f"error: results/ lacks {experiment}; run `make reproduce`")
+    scores = {g.algorithm: Summary.of(task, g, SCORE_EPISODES).mean.value for g in task.groups}
+    for name, figures in paper.figures(env).items():
+        targets.at_least(f"{name} on {env}", scores[name], own.get(name, figures[task.planned][0]))
+
+
+def communication(targets: machine.Targets) -> None:
+    # The paper's -0.24 for BMARL is at the task's bound.
+    _check(targets, "table3", COMMUNICATION, bmarl=-0.28)
+
+
+def rover(targets: machine.Targets) -> None:
+    _check(targets, "table4", ROVER)
+
+
+if __name__ == "__main__":
+    machine.main(__doc__, communication, rover)
