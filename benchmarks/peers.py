@@ -3,7 +3,6 @@
 python -m benchmarks.peers [masac] [maddpg] [qmix] [cold]
 """
 
-import csv
 import os
 import subprocess
 import sys
@@ -12,21 +11,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from benchmarks import machine
+from benchmarks import machine, reaching
 from benchmarks.train import measured
 from bmarl_tf import Config
+from bmarl_tf.report import reading
+from bmarl_tf.runs.folder import RunFolder
 from launch.train import COMMAND_LINE
-
-WINDOW = 500  # episodes whose mean must reach the score
 
 
 def _beside(algorithm: str, rival: str, variants: dict[str, dict[str, Any]]) -> list[float]:
     """Our episodes per second over those of each variant of BenchMARL's `rival`."""
-    flags = ["--flagfile=communication_fast.flags", f"--algorithm={algorithm}"]
-    settings = Config(**COMMAND_LINE.parse(flags)).stored()
-    ours = measured(" ".join(flags))["episodes_per_second"]
+    flags = f"--flagfile=communication_fast.flags --algorithm={algorithm}"
+    settings = Config(**COMMAND_LINE.parse(flags.split())).stored()
+    ours = measured(flags)["episodes_per_second"]
     function = "benchmarks.rivals.trainers:episodes_per_second"
     theirs = {
         name: machine.isolated(function, settings, 20, rival, options, peer=True)
@@ -66,7 +63,7 @@ def time_to_score(preset: str, score: float, cores: int) -> str:
     """Starts the command, and watches `metrics.csv` until the score is reached."""
     pinned = sorted(os.sched_getaffinity(0))[-cores:]
     with tempfile.TemporaryDirectory() as run_dir:
-        started, metrics = time.perf_counter(), Path(run_dir, "metrics.csv")
+        started, folder = time.perf_counter(), RunFolder(Path(run_dir))
         flags = [f"--flagfile={preset}", f"--run_dir={run_dir}", f"--threads={cores}"]
         with subprocess.Popen(
             [sys.executable, "-m", "launch.train", *flags],
@@ -75,12 +72,11 @@ def time_to_score(preset: str, score: float, cores: int) -> str:
         ) as process:
             while process.poll() is None:
                 time.sleep(0.2)
-                lines = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
-                rows = list(csv.DictReader(lines))[-WINDOW // 100 :]
-                rewards = [float(row["reward_per_step"]) for row in rows]
-                if len(rewards) == WINDOW // 100 and np.mean(rewards) >= score:
+                if not folder.metrics.exists():
+                    continue
+                if (at := reaching.first(reading.read(folder, preset), score)) != reaching.NEVER:
                     process.kill()
-                    return f"{time.perf_counter() - started:.0f} s, episode {rows[-1]['episode']}"
+                    return f"{time.perf_counter() - started:.0f} s, episode {at.episode:,.0f}"
     return "not reached"
 
 

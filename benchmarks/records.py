@@ -6,16 +6,18 @@ A stopped command goes on where it was. Delete that folder after changing the co
 import concurrent.futures
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import bmarl_tf
-from benchmarks import machine
+from benchmarks import machine, reaching
 from bmarl_tf import runtime
+from bmarl_tf.report import reading
 from bmarl_tf.runs.files import write_text
+from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.runs.metrics import SCORE_EPISODES
 from bmarl_tf.sweeps.plan import name_of
 from launch.train import COMMAND_LINE
@@ -72,12 +74,13 @@ def scores(flags: str, seeds: Iterable[int], episode: int | None = None) -> np.n
     return np.array([np.mean(curve[-SCORE_EPISODES // ROW :]) for curve in curves])
 
 
-def episodes_to(score: float, flags: str, seeds: Iterable[int], window: int) -> np.ndarray:
+def episodes_to(
+    score: float, flags: str, seeds: Sequence[int], window: int = reaching.WINDOW
+) -> np.ndarray:
     """For each seed, the episode at which the mean over `window` first reaches `score`."""
-    rows = window // ROW
-    means = [np.convolve(r["online"], np.ones(rows) / rows, "valid") for r in records(flags, seeds)]
-    reached = [np.flatnonzero(mean >= score) for mean in means]
-    return np.array([ROW * (rows + first[0]) if len(first) else np.inf for first in reached])
+    records(flags, seeds)  # Trains those that are missing.
+    logs = (reading.read(RunFolder(folder_of(seeded(flags, seed))), flags) for seed in seeds)
+    return np.array([reaching.first(log, score, window).episode for log in logs])
 
 
 def row(name: str, figures: np.ndarray, digits: int = 3) -> list[str]:

@@ -10,7 +10,6 @@ import numpy as np
 import mpe_envs
 from benchmarks import machine, records
 from benchmarks.envs import episodes_of
-from benchmarks.peers import WINDOW
 from bmarl_tf import runtime
 
 SEEDS = range(5)
@@ -41,7 +40,7 @@ def _scores(flags: str, episode: int | None = None) -> np.ndarray:
 
 
 def _episodes_to_paper_score(flags: str) -> np.ndarray:
-    return records.episodes_to(PAPER_SCORE, flags, SEEDS, WINDOW)
+    return records.episodes_to(PAPER_SCORE, flags, SEEDS)
 
 
 def fast(targets: machine.Targets) -> None:

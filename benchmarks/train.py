@@ -101,8 +101,8 @@ def speed(targets: machine.Targets) -> None:
 def algorithms(_: machine.Targets) -> None:
     def row(name: str) -> list[str]:
         # Checkpoints come every 2,000 episodes, so this short run's one save counts for more.
-        flags = ["--flagfile=rover.flags", f"--algorithm={name}", "--episodes=500"]
-        run, config = measured(" ".join(flags)), Config(**COMMAND_LINE.parse(flags))
+        flags = f"--flagfile=rover.flags --algorithm={name} --episodes=500"
+        run, config = measured(flags), Config(**COMMAND_LINE.parse(flags.split()))
         pace = f"{config.updates_per_episode:g}", f"{run['update_ms']:.1f}"
         return [f"`{name}`", f"{run['episodes_per_second']:.0f}", *pace, f"{run['peak_gib']:.2f}"]
 

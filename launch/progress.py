@@ -139,8 +139,9 @@ class SweepProgress:
         line = (
             f"{len(self._ended)}/{len(self._totals)} runs, {done / max(total, 1):.0%} of episodes"
         )
-        # Until a quarter of a run's worth is done, the pace is mostly that of compiling.
-        if self._before + total / len(self._totals) / 4 < done < total:
+        # Early on, the pace is mostly that of compiling.
+        settled = min(total / len(self._totals), total - self._before) / 4
+        if self._before + settled < done < total:
             left = (now - self._started) * (total - done) / (done - self._before)
             line += f", {tqdm.format_interval(left)} left"
         start, end = ("\r\033[K", "") if self._terminal else ("", "\n")

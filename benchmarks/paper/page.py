@@ -3,7 +3,7 @@
 make results
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import matplotlib
@@ -62,29 +62,39 @@ def _verdicts(store: Store) -> Iterator[str]:
     yield Table("", "The comparisons behind them, in the same order.", header, rows).markdown()
 
 
-def _parts(store: Store, task: Task, with_paper: bool) -> list[plots.Plot | Table]:
-    reported = paper.reported(task) if with_paper else {}
-    summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
+def _plots(task: Task, summaries: list[Summary], reported: paper.Reported) -> list[plots.Plot]:
     with matplotlib.rc_context(plots.SETTINGS):
         drawn = [*plots.curves(task, summaries, {}), *plots.sweeps(summaries)]
-    written = [
-        tables.checkpoints(task, SCORE_EPISODES, reported),
-        tables.spread(summaries, SCORE_EPISODES),
-        tables.ranking(summaries),
-        own_tables.seeds(task, summaries),
+    for axes in (plot.figure.axes[0] for plot in drawn if plot.name in ("curves", "wall_time")):
+        if task.env == COMMUNICATION:
+            axes.set_ylim(-1, -0.2)  # The first episodes would squeeze the rest into a line.
+        elif task.env == ROVER and reported:
+            _mark(axes, _final(task, reported))
+    return drawn
+
+
+def _parts(
+    store: Store, task: Task, shown: list[str], with_paper: bool
+) -> list[plots.Plot | Table]:
+    reported = paper.reported(task) if with_paper else {}
+    summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
+    writers: dict[str, Callable[[], Iterable[Table]]] = {
+        "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
+        "spread": lambda: [tables.spread(summaries, SCORE_EPISODES)],
+        "ranking": lambda: [tables.ranking(summaries)],
+        "seeds": lambda: [own_tables.seeds(task, summaries)],
+        "reaching": lambda: [own_tables.reaching(task, _final(task, reported))],
+        "cross_play": lambda: own_tables.cross_play(store, task),
+    }
+    return [
+        *(plot for plot in _plots(task, summaries, reported) if plot.name in shown),
+        *(table for name in shown if name in writers for table in writers[name]()),
     ]
-    rewards = [plot.figure.axes[0] for plot in drawn[:2]]
-    if task.env == COMMUNICATION:
-        for axes in rewards:  # The first few hundred episodes would squeeze the rest into a line.
-            axes.set_ylim(-1, -0.2)
-    elif task.env == PREDATOR_PREY:
-        written += own_tables.cross_play(store, task)
-    elif reported:
-        score, _ = reported["bmarl"][task.planned]
-        for axes in rewards:
-            _mark(axes, score)
-        written.append(own_tables.reaching(task, score))
-    return [*drawn, *written]
+
+
+def _final(task: Task, reported: paper.Reported) -> float:
+    """The paper's last score for BMARL."""
+    return reported["bmarl"][task.planned][0]
 
 
 def _mark(axes: Axes, score: float) -> None:
@@ -106,9 +116,7 @@ def build(store: Store) -> tuple[str, dict[Path, plots.Plot]]:
                 continue
             text.append(f"{TITLES[env]}{role and f', scored for the {role}'}.\n")
             for name, task in tasks.items():
-                for part in _parts(store, task, with_paper=name.startswith("table")):
-                    if part.name not in shown.split():
-                        continue
+                for part in _parts(store, task, shown.split(), name.startswith("table")):
                     if isinstance(part, Table):
                         text.append(part.markdown())
                     else:

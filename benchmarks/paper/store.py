@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from itertools import compress
 from pathlib import Path
 
 from benchmarks import machine
@@ -43,10 +44,9 @@ class Store:
         """Leaves out the learner's own columns, which no figure uses."""
         kept = RunFolder(self.path / "runs" / run.path.name)
         kept.path.mkdir(parents=True, exist_ok=True)
-        rows = run.metrics.read_text(encoding="utf-8").splitlines()
-        write_text(
-            kept.metrics, "".join(row.rsplit(",", len(LEARNER_COLUMNS))[0] + "\n" for row in rows)
-        )
+        rows = [line.split(",") for line in run.metrics.read_text(encoding="utf-8").splitlines()]
+        wanted = [name not in LEARNER_COLUMNS for name in rows[0]]
+        write_text(kept.metrics, "".join(",".join(compress(row, wanted)) + "\n" for row in rows))
         write_text(kept.record, run.record.read_text(encoding="utf-8"))
 
     def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:

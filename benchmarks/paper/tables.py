@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from benchmarks.paper.store import Store
-from benchmarks.peers import WINDOW
+from benchmarks.reaching import NEVER, WINDOW, first
 from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
 from bmarl_tf.report.reading import Log
@@ -26,11 +26,8 @@ def seeds(task: Task, summaries: Sequence[Summary]) -> Table:
 
 def reaching(task: Task, score: float) -> Table:
     def when(log: Log) -> Figures:
-        ends, seconds = log.columns["episode"], log.columns["seconds"]
-        reached = (ends >= WINDOW) & (log.means(task.column(log), ends, WINDOW) >= score)
-        first = reached.argmax()
-        text = f"{ends[first]:,.0f} ({seconds[first]:.0f} s)"
-        return Figures(text if reached.any() else BLANK, {})
+        at = first(log, score)
+        return Figures(BLANK if at == NEVER else f"{at.episode:,.0f} ({at.seconds:.0f} s)", {})
 
     cells = {group.label: list(map(when, group.logs)) for group in task.groups}
     rows: list[list[Cell]] = [

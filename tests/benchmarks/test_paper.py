@@ -10,6 +10,7 @@ from benchmarks.paper import claims, page, tables, train
 from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
 from bmarl_tf.report import grouping, reading
 from bmarl_tf.report.statistics import Estimate
+from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.sweeps import plan
 
 
@@ -32,6 +33,15 @@ def test_a_kept_run_stands_for_a_shorter_one_with_the_same_settings(tmp_path):
     assert store.log(name, dataclasses.replace(config, episodes=25_000)) is None
     assert store.log(name, dataclasses.replace(config, tau=0.5)) is None
     assert set(runs_of("figure7")) - set(train.missing(store, runs_of("figure7"))) == {name}
+
+
+def test_keeping_a_run_drops_only_the_learners_columns(tmp_path):
+    run = RunFolder(tmp_path / "run")
+    run.path.mkdir()
+    run.record.write_text("{}")
+    run.metrics.write_text("episode,critic_loss,entropy\n100,0.5,1.6\n")
+    Store(tmp_path).keep(run)
+    assert (tmp_path / "runs/run/metrics.csv").read_text() == "episode,entropy\n100,1.6\n"
 
 
 def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_path):

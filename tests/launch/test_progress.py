@@ -20,3 +20,12 @@ def test_a_sweep_gives_no_time_left_while_it_is_mostly_compiling(capsys, monkeyp
         "0/2 runs, 0% of episodes",
         "0/2 runs, 25% of episodes, 02:00 left",
     ]
+
+
+def test_a_sweep_resumed_near_its_end_gives_the_time_left(capsys, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    now = 0
+    progress = SweepProgress({"a": (1000, 1000), "b": (800, 1000)})
+    now = 30
+    progress.advance("b", 900)
+    assert capsys.readouterr().out.endswith("95% of episodes, 00:30 left\n")

@@ -1,0 +1,22 @@
+"""When a run first reaches a score."""
+
+import math
+from typing import NamedTuple
+
+from bmarl_tf.report.reading import Log
+
+WINDOW = 500  # episodes whose mean must reach the score
+
+
+class Moment(NamedTuple):
+    episode: float
+    seconds: float
+
+
+NEVER = Moment(math.inf, math.inf)
+
+
+def first(log: Log, score: float, window: int = WINDOW) -> Moment:
+    ends = log.columns["episode"]
+    reached = (ends >= window) & (log.means(log.columns["reward_per_step"], ends, window) >= score)
+    return min(map(Moment, ends[reached], log.columns["seconds"][reached]), default=NEVER)
