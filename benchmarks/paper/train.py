@@ -44,20 +44,14 @@ def missing(store: Store, configs: dict[str, bmarl_tf.Config]) -> dict[str, bmar
 
 
 def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path, own: dict) -> None:
-    jobs, done = plan.plan(configs, sweep_dir), set()
-
-    def finished(job: plan.Job) -> None:
-        store.keep(job.folder)
-        done.add(job.name)
-        if job.config.env == PREDATOR_PREY:
-            seed = job.config.seed
-            rivals = [j for j in jobs if (j.config.env, j.config.seed) == (PREDATOR_PREY, seed)]
-            if done >= {rival.name for rival in rivals}:
-                folders = {rival.config.algorithm: str(rival.folder.path) for rival in rivals}
-                matrix = machine.isolated("benchmarks.paper.train:cross_play", folders)
-                store.keep_cross_play(seed, matrix)
-
-    sweep.train(jobs, own, finished)
+    """Cross-play waits for the sweep's end, so that it takes no core from a run being timed."""
+    jobs = plan.plan(configs, sweep_dir)
+    sweep.train(jobs, own, lambda job: store.keep(job.folder))
+    opposed = [job for job in jobs if job.config.env == PREDATOR_PREY]
+    for seed in sorted({job.config.seed for job in opposed}):
+        print(f"cross-playing seed {seed}", flush=True)
+        folders = {j.config.algorithm: str(j.folder.path) for j in opposed if j.config.seed == seed}
+        store.keep_cross_play(seed, machine.isolated("benchmarks.paper.train:cross_play", folders))
 
 
 def main(argv: Sequence[str]) -> int:
