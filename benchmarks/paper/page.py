@@ -32,7 +32,7 @@ SECTIONS = {
     "Table 3, and Figures 3a, 4 and 6": (["table3"], _TABLE),
     "Table 4, and Figures 3b, 5 and 6": (["table4"], f"{_TABLE} reaching"),
     "Table 5": (["table5"], "curves checkpoints seeds cross_play"),
-    "Figure 7": (["figure7"], "entropy spread"),
+    "Figure 7": (["figure7"], "entropy untimed"),
     "Figure 8": (["figure8"], "curves ranking seeds"),
     "Figure 9": (
         ["figure9_learning_rate", "figure9_prior"],
@@ -81,6 +81,7 @@ def _parts(
     writers: dict[str, Callable[[], Iterable[Table]]] = {
         "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
         "spread": lambda: [tables.spread(summaries, SCORE_EPISODES)],
+        "untimed": lambda: [own_tables.untimed(tables.spread(summaries, SCORE_EPISODES))],
         "ranking": lambda: [tables.ranking(summaries)],
         "seeds": lambda: [own_tables.seeds(task, summaries)],
         "reaching": lambda: [own_tables.reaching(task, _final(task, reported))],

@@ -10,7 +10,6 @@ from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
 from bmarl_tf.report.reading import Log
 from bmarl_tf.report.statistics import Summary, across_seeds
-from bmarl_tf.report.tables import plus_minus
 
 
 def _header(task: Task) -> list[str]:
@@ -22,6 +21,13 @@ def seeds(task: Task, summaries: Sequence[Summary]) -> Table:
         [s.group.label, *(Figures(number(score), {}) for score in s.scores)] for s in summaries
     ]
     return Table("seeds", "Each seed's final score.", _header(task), rows)
+
+
+def untimed(table: Table) -> Table:
+    """For an experiment that borrows runs from another, which may have had another processor."""
+    at = table.header.index("seconds")
+    rows = [row[:at] + row[at + 1 :] for row in table.rows]
+    return Table(table.name, table.caption, table.header[:at] + table.header[at + 1 :], rows)
 
 
 def reaching(task: Task, score: float) -> Table:
@@ -40,6 +46,11 @@ def reaching(task: Task, score: float) -> Table:
     return Table("reaching", caption, _header(task), rows)
 
 
+def _plus_minus(mean: float, deviation: float) -> Figures:
+    """Unlike a report's, it gives a score near zero no more decimals than its neighbours."""
+    return Figures(f"{number(mean)} ± {number(deviation)}", {})
+
+
 def cross_play(store: Store, task: Task) -> Iterator[Table]:
     """Nothing, until every seed has been cross-played."""
     methods = [group.algorithm for group in task.groups]
@@ -48,7 +59,7 @@ def cross_play(store: Store, task: Task) -> Iterator[Table]:
         scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices if m])
         _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
         rows: list[list[Cell]] = [
-            [prey, *map(plus_minus, mean[i], deviation[i])] for i, prey in enumerate(methods)
+            [prey, *map(_plus_minus, mean[i], deviation[i])] for i, prey in enumerate(methods)
         ]
         caption = (
             "Cross-play: the reward of each row's prey against each column's predators of the same "

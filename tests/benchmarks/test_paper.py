@@ -1,6 +1,7 @@
 """The paper's experiments, the store of their results, and the verdicts."""
 
 import dataclasses
+from pathlib import Path
 
 import fake_runs
 import numpy as np
@@ -52,6 +53,37 @@ def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_p
     for seed in (0, 1, 2, 4):
         store.keep_cross_play(seed, {"bmarl": {"bmarl": -1.0}})
     assert [config.seed for config in train.missing(store, runs).values()] == [3] * 6
+
+
+def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkeypatch):
+    strength = {"maac": 10, "iql": 20}
+
+    def sweep(jobs, own, finished):
+        for job in jobs:
+            fake_runs.write(job.folder.path, np.zeros(100), **job.config.stored())
+            finished(job)
+
+    def evaluate(run, other_run, other_role):
+        assert other_role == "predator" and run.seed == other_run.seed
+        score = 10 * strength[run.algorithm] - strength[other_run.algorithm] + run.seed
+        return {"roles": {"prey": {"reward_per_step": score}}}
+
+    monkeypatch.setattr(train.sweep, "train", sweep)
+    monkeypatch.setattr(train.machine, "isolated", lambda _, folders: train.cross_play(folders))
+    monkeypatch.setattr(train.bmarl_tf, "load", lambda path: RunFolder(Path(path)).config())
+    monkeypatch.setattr(train.bmarl_tf, "evaluate", evaluate)
+    runs = {
+        name: dataclasses.replace(config, episodes=100)
+        for name, config in runs_of("table5").items()
+        if config.algorithm in strength and config.seed < 2
+    }
+    train.complete(store := Store(tmp_path / "results"), runs, tmp_path / "sweep", {})
+    assert store.cross_play(0) == {
+        "maac": {"maac": 90, "iql": 80},
+        "iql": {"maac": 190, "iql": 180},
+    }
+    assert store.cross_play(1)["iql"]["maac"] == 191
+    assert not train.missing(store, runs)
 
 
 def test_welchs_interval():
