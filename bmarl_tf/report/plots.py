@@ -210,8 +210,12 @@ def sweeps(summaries: Sequence[Summary]) -> Iterator[Plot]:
             seeds = np.full((max(len(s.scores) for s in points.values()), len(present)), np.nan)
             for column, tick in enumerate(present):
                 seeds[: len(points[tick].scores), column] = points[tick].scores
-            chart.line(algorithm, label, list(map(ticks.index, present)), seeds, markevery=1)
+            places = list(map(ticks.index, present))
+            chart.line(algorithm, label, places, seeds, markevery=1)
+            colour = _style(algorithm)["color"]
+            chart.axes.plot(places * len(seeds), seeds.ravel(), "_", color=colour, markersize=8)
         chart.axes.set_xticks(range(len(ticks)), ticks, rotation=45 * (len("".join(ticks)) > 40))
+        caption = f"The final score against {flag}, in its 95% t interval. Each dash is a seed."
         note = f" Only the best {_MOST_LINES} lines are drawn." * (len(swept) > _MOST_LINES)
         if swept:
-            yield chart.done(f"against_{flag}", f"The final score against {flag}.{note}")
+            yield chart.done(f"against_{flag}", caption + note)
