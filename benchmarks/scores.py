@@ -63,11 +63,8 @@ def fast(targets: machine.Targets) -> None:
 
 def opponents(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
-        for preset, flags in {
-            "predator_prey.flags": "",
-            "predator_prey_fast.flags": UNGUARDED,
-        }.items():
-            runs = _records(f"--flagfile={preset} {flags}")
+        for preset in ("predator_prey.flags", "predator_prey_fast.flags"):
+            runs = _records(f"--flagfile={preset}")
             for role in ("predator", "prey"):
                 trained, random = (
                     [r["random"][k]["roles"][role] for r in runs] for k in ("", role)
@@ -104,7 +101,7 @@ def ingredients(_: machine.Targets) -> None:
 
 
 def pairs(targets: machine.Targets) -> None:
-    scores = _scores(f'{ROVER} {UNGUARDED} --env_kwargs={{"pairs":16}}')
+    scores = _scores(f'{ROVER} --env_kwargs={{"pairs":16}}')
     machine.table(["last 1,000 episodes", *HEADER], [records.row("16 pairs", scores)])
     targets.at_least("16 pairs: worst", scores.min(), 4.0)
 
@@ -127,7 +124,7 @@ def scenarios(_: machine.Targets) -> None:
             for role, score in machine.isolated("benchmarks.scores:random_scores", name).items()
         ),
     )
-    scores = _scores(f"{COMMUNICATION} {UNGUARDED} --env=cooperative_navigation")
+    scores = _scores(f"{COMMUNICATION} --env=cooperative_navigation")
     machine.table(["last 1,000 episodes", *HEADER], [records.row("Cooperative Navigation", scores)])
 
 
