@@ -1,5 +1,6 @@
 """The tables that docs/paper.md has beyond those of a report."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
 from bmarl_tf.report.reading import Log
 from bmarl_tf.report.statistics import Summary, across_seeds
+from bmarl_tf.report.tables import plus_minus
 
 
 def _header(task: Task) -> list[str]:
@@ -46,11 +48,6 @@ def reaching(task: Task, score: float) -> Table:
     return Table("reaching", caption, _header(task), rows)
 
 
-def _plus_minus(mean: float, deviation: float) -> Figures:
-    """Unlike a report's, it gives a score near zero no more decimals than its neighbours."""
-    return Figures(f"{number(mean)} ± {number(deviation)}", {})
-
-
 def cross_play(store: Store, task: Task) -> Iterator[Table]:
     """Nothing, until every seed has been cross-played."""
     methods = [group.algorithm for group in task.groups]
@@ -58,8 +55,10 @@ def cross_play(store: Store, task: Task) -> Iterator[Table]:
     if all(matrices):
         scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices if m])
         _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
+        # A score near zero gets no more decimals than its neighbours.
+        cell = functools.partial(plus_minus, like=np.abs(mean).max())
         rows: list[list[Cell]] = [
-            [prey, *map(_plus_minus, mean[i], deviation[i])] for i, prey in enumerate(methods)
+            [prey, *map(cell, mean[i], deviation[i])] for i, prey in enumerate(methods)
         ]
         caption = (
             "Cross-play: the reward of each row's prey against each column's predators of the same "

@@ -34,9 +34,13 @@ def interval(estimate: Estimate) -> Figures:
     return Figures(number(value, value) + bounds, {"": value, "low": low, "high": high})
 
 
-def plus_minus(mean: float, deviation: float, seeds: float = math.nan) -> Figures:
-    shown = number(mean, mean) + (
-        f" ± {number(deviation, mean)}" if math.isfinite(deviation) else ""
+def plus_minus(
+    mean: float, deviation: float, seeds: float = math.nan, like: float | None = None
+) -> Figures:
+    """Both have the digits of a score `like` that, which is the mean unless it is given."""
+    like = mean if like is None else like
+    shown = number(mean, like) + (
+        f" ± {number(deviation, like)}" if math.isfinite(deviation) else ""
     )
     return Figures(
         shown + (f" ({seeds})" if seeds > 0 else ""), {"": mean, "sd": deviation, "seeds": seeds}
