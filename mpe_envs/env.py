@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from mpe_envs import render
 from mpe_envs.physics import Physics
 from mpe_envs.scenario import Scenario, check_size
 from mpe_envs.world import SILENT, World
@@ -85,6 +86,10 @@ class BatchedEnv:
             for part in self.scenario.observe(state)
         ]
         return tf.transpose(tf.where(state.valid, tf.concat(padded, 0), np.nan), [2, 0, 1])
+
+    def frame(self, state: World, index: int = 0) -> np.ndarray:
+        """A picture of world `index`, as uint8 [height, width, 3]."""
+        return render.frame(self.scenario, state, index)
 
     @tf.function(jit_compile=True, autograph=False)
     def _reset(self, seed: tf.Tensor) -> tuple[World, TimeStep]:
