@@ -15,7 +15,7 @@ from benchmarks import machine, reaching
 from benchmarks.train import measured
 from bmarl_tf import Config
 from bmarl_tf.report import reading
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from launch.train import COMMAND_LINE
 
 

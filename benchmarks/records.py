@@ -16,9 +16,9 @@ import bmarl_tf
 from benchmarks import machine, reaching
 from bmarl_tf import runtime
 from bmarl_tf.report import reading
-from bmarl_tf.runs.files import write_text
-from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.storage.files import write_text
+from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.training.metrics import SCORE_EPISODES
 from bmarl_tf.sweeps.plan import name_of
 from launch.train import COMMAND_LINE
 

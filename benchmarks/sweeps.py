@@ -16,8 +16,8 @@ import psutil
 from benchmarks import machine
 from bmarl_tf import Config
 from bmarl_tf.algorithms import ALGORITHMS
-from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.metrics import Metrics, csv_line
+from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.training.metrics import Metrics, csv_line
 from bmarl_tf.sweeps import plan
 
 

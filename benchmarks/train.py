@@ -14,7 +14,7 @@ import psutil
 from benchmarks import machine
 from bmarl_tf import Config, runtime
 from bmarl_tf.algorithms import ALGORITHMS
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.runs.monitor import Monitor
 from launch.train import COMMAND_LINE
 

@@ -1,31 +1,43 @@
 """Loads TensorFlow with the settings that must be made before its first use."""
 
+import contextlib
+import logging
 import os
 
-from bmarl_tf.errors import UserError
+_log = logging.getLogger(__name__)
 
 
 def silence() -> None:
-    """Keeps TensorFlow's start-up chatter off the terminal. Call it before `prepare`."""
+    """Keeps TensorFlow's start-up chatter off the terminal, if it has not yet been imported."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN announces itself at every log level, and serves no product that we compute.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
-def prepare(threads: int = 0) -> None:
-    """Loads TensorFlow, limited to `threads` unless that is 0."""
+def prepare(threads: int = 0, quiet: bool = False) -> None:
+    """Loads TensorFlow, limited to `threads` unless that is 0.
+
+    The limit can be set only once in a process. A warning says so, unless `quiet`.
+    """
+    silence()
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    # A GPU otherwise sums in an order that varies, and a resumed run would drift. TensorFlow's
+    # own switch would also make every unseeded draw in the process raise, an export's included.
+    if "xla_gpu_deterministic_ops" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_deterministic_ops=true".strip()
+    # Runs of a sweep can then share a GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     import tensorflow as tf
 
+    # Its ten-bit products would set an export's probabilities apart from the trainer's.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     if threads:
-        try:
+        with contextlib.suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(threads)
             tf.config.threading.set_inter_op_parallelism_threads(threads)
-        except RuntimeError:
-            raise UserError(
-                f"threads={threads} cannot be applied, as TensorFlow has already started in "
-                "this process; use threads=0 or a new process"
-            ) from None
-    if tf.config.list_physical_devices("GPU"):
-        # A GPU otherwise sums in an order that varies, and a resumed run would drift.
-        tf.config.experimental.enable_op_determinism()
+        if not quiet and tf.config.threading.get_intra_op_parallelism_threads() != threads:
+            _log.warning(
+                "threads=%d is not applied, as TensorFlow has already started in this process. "
+                "The run may round differently from one in a new process",
+                threads,
+            )

@@ -1,33 +1,42 @@
-"""Stateless seeds: each random number follows from the run's seed, a purpose and a counter.
+"""Each random number follows from the run's seed, a purpose and a counter.
 
 No generator has state to save, so a resumed run draws what an unbroken one would.
 """
 
+import contextlib
 import enum
+import random
+from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 
 class Purpose(enum.IntEnum):
-    ACTOR_WEIGHTS = 0
+    WEIGHTS = 0
     ROLLOUT = 1
     REFIT = 2
-    UPDATE = 4
-    EVALUATE = 5
+    UPDATE = 3
+    EVALUATE = 4
+    VALIDATE = 5
     ACT = 6
-    CRITIC_WEIGHTS = 7
-    VIDEO = 8
-    HEAD_WEIGHTS = 9
-    MIXER_WEIGHTS = 10
+    VIDEO = 7
 
 
-def derive(seed: int, purpose: Purpose, counter: int) -> tf.Tensor:
-    """A stateless seed, int32 [2]."""
-    words = np.random.SeedSequence(seed, spawn_key=(purpose, counter)).generate_state(2)
-    return tf.constant(words.view(np.int32))
+def generator(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *counters)))
 
 
-def split(seed: tf.Tensor, count: int = 2) -> list[tf.Tensor]:
-    """Independent stateless seeds from one, inside compiled code."""
-    return tf.unstack(tf.random.split(seed, count))
+def stateless(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Seeds for TensorFlow's stateless draws, int32 [*shape, 2]."""
+    return rng.integers(2**31, size=(*shape, 2), dtype=np.int32)
+
+
+@contextlib.contextmanager
+def initial_weights(seed: int) -> Iterator[None]:
+    """Seeds the Keras layers that are made in this block, which draw from Python's generator."""
+    before = random.getstate()
+    random.seed(int(generator(seed, Purpose.WEIGHTS).integers(2**63)))
+    try:
+        yield
+    finally:
+        random.setstate(before)

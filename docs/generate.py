@@ -13,7 +13,7 @@ import mpe_envs
 from bmarl_tf import runtime
 from bmarl_tf.algorithms import ALGORITHMS, Algorithm
 from bmarl_tf.config import OUTSIDE_DEFAULTS, Config
-from bmarl_tf.runs.folder import flag_text
+from bmarl_tf.storage.folder import flag_text
 
 DOCS = Path(__file__).parent
 MARK = "<!-- `make docs` writes everything below from bmarl_tf/config.py. -->\n"

@@ -10,11 +10,12 @@ from typing import Any
 
 import bmarl_tf
 from bmarl_tf import runtime
+from bmarl_tf.api import CHECKPOINT, EPISODES, SEED
 from bmarl_tf.config import Config
-from bmarl_tf.envs.sources import normalise
+from bmarl_tf.envs.settings import normalise
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.files import write_text
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.files import write_text
+from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.settings import Setting
 from launch import command
 from launch.flags import CommandLine
@@ -25,8 +26,9 @@ COMMAND_LINE = CommandLine(
     __doc__,
     {
         "run_dir": Setting("", "The run's folder."),
-        "episodes": Setting(1000, "Episodes to play; 100 in an outside environment.", 1, 10**7),
-        "seed": Setting(0, "Decides the starts and the actions drawn.", 0, 2**32 - 1),
+        "checkpoint": CHECKPOINT,
+        "episodes": EPISODES,
+        "seed": SEED,
         "greedy": Setting(False, "Take each agent's likeliest action instead of drawing one."),
         "random_role": Setting("", "A role, or all, that acts at random.", normalise=str.lower),
         "other_run": Setting("", "The folder of a second run, which plays --other_role."),
@@ -63,7 +65,11 @@ def _describe(mean: float | None, interval: list[float] | None) -> str:
 
 
 def _print(result: dict[str, Any]) -> None:
-    print("{algorithm} on {env}, after {trained_episodes:,} episodes".format(**result))
+    print(
+        "{algorithm} on {env}, after {trained_episodes:,} episodes and {trained_steps:,} steps".format(
+            **result
+        )
+    )
     print(
         "Reward per agent over {episodes:,} fresh episodes ({confidence:.0%} intervals):".format(
             **result
@@ -79,13 +85,15 @@ def _print(result: dict[str, Any]) -> None:
                 name, step, _describe(score["reward_per_episode"], score["episode_interval"])
             )
         )
+    more = (name for name in result if name.startswith(("team_", "episode_length", "info_")))
+    print(", ".join(f"{name} {result[name]:.4g}" for name in more))
 
 
 def _print_calibration(calibration: dict[str, Any]) -> None:
     covered = calibration["coverage"][calibration["levels"].index(0.9)]
     interval = calibration["interval_at_90"]
     reach = " ({:.1%} to {:.1%})".format(*interval) if interval else ""
-    print(f"The critic's 90% intervals hold {covered:.1%}{reach} of one-step targets.")
+    print(f"The critic's 90% intervals hold {covered:.1%}{reach} of its targets.")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -100,22 +108,24 @@ def main(argv: Sequence[str]) -> int:
     plot = _destination("calibration", given.pop("calibration", None), ".png")
 
     runtime.prepare(given.pop("threads", 0))
-    from bmarl_tf.runs.calibration import draw
-    from bmarl_tf.runs.evaluation import Match
-    from bmarl_tf.runs.video import write_video
+    from bmarl_tf.evaluation.calibration import draw
+    from bmarl_tf.evaluation.match import Match
+    from bmarl_tf.evaluation.video import write_video
 
-    run, episodes, seed = bmarl_tf.load(run_dir), given.pop("episodes", None), given.pop("seed", 0)
+    run = bmarl_tf.load(run_dir, given.pop("checkpoint", "last"))
+    episodes, seed = given.pop("episodes", None), given.pop("seed", 0)
     if "other_run" in given:
         given["other_run"] = bmarl_tf.load(given["other_run"])
-    calibration = None
-    if plot or run.config.head == "bayesian":
-        fewer = episodes and min(episodes, _MOST_CALIBRATION_EPISODES)
-        calibration = bmarl_tf.calibrate(run, fewer, seed, **given)
-    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given) | {"calibration": calibration})
-    if calibration:
-        _print_calibration(calibration)
+    if plot:
+        _ = run.critic  # A run without a posterior is refused before the work.
+    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given) | {"calibration": None})
+    if run.config.head == "bayesian":
+        fewer = min(result["episodes"], _MOST_CALIBRATION_EPISODES)
+        print(f"Checking the critic's calibration on {fewer:,} episodes...", flush=True)
+        result["calibration"] = bmarl_tf.calibrate(run, fewer, seed, **given)
+        _print_calibration(result["calibration"])
         if plot:
-            draw(calibration, plot)
+            draw(result["calibration"], plot)
             print(f"Wrote {plot}")
     if output:
         write_text(output, json.dumps(result, indent=2) + "\n")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bmarl_tf
+from bmarl_tf.api import CHECKPOINT, FORMAT
 from bmarl_tf.errors import UserError
 from bmarl_tf.exports import versions
 from bmarl_tf.settings import Setting
@@ -18,11 +19,8 @@ COMMAND_LINE = CommandLine(
     {
         "run_dir": Setting("", "The run's folder."),
         "export_dir": Setting("", "The folder that holds the model's numbered versions."),
-        "format": Setting(
-            "saved_model",
-            "A SavedModel for TF Serving, or a LiteRT file per agent for devices.",
-            choices=tuple(versions.FORMATS),
-        ),
+        "checkpoint": CHECKPOINT,
+        "format": FORMAT,
         "critic": Setting(False, "Add a signature for each action's value and its uncertainty."),
     },
 )
@@ -34,7 +32,7 @@ def main(argv: Sequence[str]) -> int:
         raise UserError("--run_dir and --export_dir are needed: the run, and where to put it")
     export_dir, format = Path(given["export_dir"]).expanduser(), given.get("format", "saved_model")
     versions.next_version(export_dir, format)
-    run = bmarl_tf.load(given["run_dir"])
+    run = bmarl_tf.load(given["run_dir"], given.get("checkpoint", "last"))
     version = bmarl_tf.export(run, export_dir, format, given.get("critic", False))
     print(f"Wrote {version}: {', '.join(run.team.agents)}, after {run.episode:,} episodes")
     return 0

@@ -2,19 +2,22 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.folder import flag_text
+from bmarl_tf.storage.folder import flag_text
 from bmarl_tf.settings import Setting
 from launch import flagfile
 from mpe_envs import catalog
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_HELP = ("-h", "-help", "--help", "--helpfull", "--helpshort")
 _FLAGFILE = Setting("", "A file of flags, or a preset's name. Later flags override earlier ones.")
 
 
@@ -37,42 +40,72 @@ class _Parser(flags.ArgumentParser):
         return self._setting.check(f"--{self._name}", value)
 
 
-class CommandLine:
-    """The flags of one command."""
+def plugin_settings(texts: Mapping[str, Any]) -> dict[str, Setting]:
+    """The settings of each `module:Class` in the flags that pick parts, also as a sweep's axes."""
+    found: dict[str, Setting] = {}
+    grid = texts.get("grid", {})
+    with contextlib.suppress(ValueError):
+        grid = json.loads(grid) if isinstance(grid, str) else grid
+    for name, setting in Config.declared().items():
+        places = texts.get(name), texts.get(f"{name}s"), isinstance(grid, dict) and grid.get(name)
+        for source in re.findall(r"[\w.]+:[\w.]+", str(places)) if setting.parts else ():
+            found |= setting.part(name, setting.check(f"--{name}", source)).settings.declared()
+    return {name: setting for name, setting in found.items() if name not in Config.declared()}
 
-    def __init__(self, usage: str, settings: Mapping[str, Setting]) -> None:
-        self._usage = usage
+
+class CommandLine:
+    """The flags of one command. With `plugins`, also those of any plug-in that its flags name."""
+
+    def __init__(self, usage: str, settings: Mapping[str, Setting], plugins: bool = False) -> None:
+        self._usage, self._plugins = usage, plugins
         self._settings = {"flagfile": _FLAGFILE, **settings}
 
     def parse(self, argv: Sequence[str]) -> dict[str, Any]:
-        """The flags that were given, checked, by name. `--help` prints and exits."""
-        if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
-            print(self.help())
-            raise SystemExit(0)
-        values = flags.FlagValues()
-        for name, setting in self._settings.items():
-            flags.DEFINE(_Parser(name, setting), name, None, setting.help, values)
-        for place, name, text in self._expand("", argv, ()):
-            with _located(place):
-                values[name].parse(text)
-        return {name: values[name].value for name in values if values[name].present}
+        """The flags that were given, checked, in the order of their last mention.
 
-    def help(self) -> str:
+        `--help` prints and exits.
+        """
+        words = [word for word in argv if word not in _HELP]
+        given, settings = list(self._expand("", words, ())), self._settings
+        if self._plugins:
+            settings = settings | plugin_settings({name: text for _, name, text in given})
+        if len(words) < len(argv):
+            print(self._help(settings))
+            raise SystemExit(0)
+        values, parsed = flags.FlagValues(), dict[str, Any]()
+        for name, setting in settings.items():
+            flags.DEFINE(_Parser(name, setting), name, None, setting.help, values)
+        for place, name, text in given:
+            with _located(place):
+                if name.startswith("no") and _is_switch(settings.get(name[2:])) and text is None:
+                    name, text = name[2:], "false"
+                if name not in settings:
+                    raise UserError(
+                        catalog.unknown("flag", f"--{name}", (f"--{n}" for n in settings))
+                    )
+                if not (text or (text is None and _is_switch(settings[name]))):
+                    raise UserError(f"--{name} needs a value")
+                values[name].parse(text or "true")
+            parsed.pop(name, None)
+            parsed[name] = values[name].value
+        return parsed
+
+    def _help(self, settings: Mapping[str, Setting]) -> str:
         lines = [self._usage.strip(), "", "Flags:"]
-        for name, setting in self._settings.items():
-            default = "" if setting.default == "" else f"={flag_text(setting.default)}"
+        for name, setting in settings.items():
+            default = "" if setting.unset else f"={flag_text(setting.default)}"
             allowed = f" [{setting.allowed}]" if setting.allowed else ""
             lines += [f"  --{name}{default}", flags.text_wrap(setting.help + allowed, 88, " " * 6)]
         return "\n".join(lines)
 
     def _expand(
         self, place: str, words: Sequence[str], parents: tuple[Path, ...]
-    ) -> Iterator[tuple[str, str, str]]:
+    ) -> Iterator[tuple[str, str, str | None]]:
         """(place, name, text) for each flag, with flagfiles read where they stand."""
         with _located(place):
             pairs = list(self._pairs(list(words)))
         for name, text in pairs:
-            if name != "flagfile":
+            if name != "flagfile" or not text:
                 yield place, name, text
                 continue
             with _located(place):
@@ -82,30 +115,24 @@ class CommandLine:
             for inner, line in flagfile.read(path):
                 yield from self._expand(inner, line, (*parents, path))
 
-    def _pairs(self, words: list[str]) -> Iterator[tuple[str, str]]:
+    def _pairs(self, words: list[str]) -> Iterator[tuple[str, str | None]]:
+        """Each flag's name, and its text if it has any."""
         while words:
             word = words.pop(0)
             if not word.startswith("-"):
                 raise UserError(f"stray word {word!r}; flags are written --name=value")
             written, equals, text = word.partition("=")
             name = written.lstrip("-").lower().replace("-", "_")
-            if name not in self._settings:
-                if name.startswith("no") and self._is_switch(name[2:]) and not equals:
-                    yield name[2:], "false"
-                    continue
-                raise UserError(
-                    catalog.unknown("flag", written, (f"--{n}" for n in self._settings))
-                )
-            if not equals and self._is_switch(name):
-                text = words.pop(0) if words and words[0].lower() in _BOOLEANS else "true"
-            elif not equals and words and not words[0].startswith("--"):
-                text = words.pop(0)
-            if not text:
-                raise UserError(f"--{name} needs a value")
-            yield name, text
+            if equals:
+                yield name, text
+            elif _is_switch(self._settings.get(name)):
+                yield name, words.pop(0) if words and words[0].lower() in _BOOLEANS else None
+            else:
+                yield name, words.pop(0) if words and not words[0].startswith("--") else None
 
-    def _is_switch(self, name: str) -> bool:
-        return name in self._settings and isinstance(self._settings[name].default, bool)
+
+def _is_switch(setting: Setting | None) -> bool:
+    return setting is not None and isinstance(setting.default, bool)
 
 
 @contextlib.contextmanager

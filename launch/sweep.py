@@ -11,12 +11,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bmarl_tf.config import Config
+from bmarl_tf.config import Config, merged
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.sweeps import plan
 from launch import command
-from launch.flags import CommandLine, listed
+from launch.flags import CommandLine, listed, plugin_settings
 from launch.progress import SweepProgress
 from mpe_envs import catalog
 
@@ -31,7 +31,7 @@ OWN = {
     "scheduler": Setting("", "The address of a Dask cluster, to use in place of this machine."),
     "worker_dir": Setting("~/bmarl-sweeps", "Where that cluster's workers keep checkpoints."),
 }
-COMMAND_LINE = CommandLine(__doc__, OWN | Config.declared())
+COMMAND_LINE = CommandLine(__doc__, OWN | Config.declared(), plugins=True)
 
 
 def _seeds(text: str) -> list[int]:
@@ -45,8 +45,8 @@ def _seeds(text: str) -> list[int]:
     return seeds
 
 
-def _axes(own: dict[str, Any]) -> dict[str, list[Any]]:
-    declared = Config.declared()
+def _axes(own: dict[str, Any], given: dict[str, Any]) -> dict[str, list[Any]]:
+    declared = Config.declared() | plugin_settings(own | given)
     axes: dict[str, list[Any]] = {}
     if own["algorithms"]:
         axes["algorithm"] = listed(own["algorithms"])
@@ -71,9 +71,11 @@ def parse(argv: Sequence[str]) -> tuple[dict[str, Any], dict[str, Config]]:
     """The sweep's own flags, and its runs' settings by their names."""
     given = COMMAND_LINE.parse(argv)
     own = {name: given.pop(name, s.default) for name, s in OWN.items()}
-    training = CommandLine("", Config.declared())
+    training = CommandLine("", Config.declared(), plugins=True)
     presets = [training.parse([f"--flagfile={name}"]) for name in listed(own["presets"])] or [{}]
-    return own, plan.grid([preset | given for preset in presets], _axes(own))
+    return own, plan.grid(
+        [merged(preset, given) for preset in presets], _axes(own, merged(*presets, given))
+    )
 
 
 def train(jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Job], None]) -> None:
@@ -89,7 +91,7 @@ def train(jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Jo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed, worker_dir = [], own["worker_dir"] if own["scheduler"] else None
-    progress = SweepProgress({job.name: (job.reached, job.config.total_episodes) for job in left})
+    progress = SweepProgress({job.name: (job.reached, job.config.budget) for job in left})
     local = min(own["jobs"] or CPU_COUNT, len(left))
     try:
         with cluster.connect(own["scheduler"], local) as client, contextlib.closing(progress):
@@ -121,7 +123,8 @@ def main(argv: Sequence[str]) -> int:
         for job in jobs:
             state = "finished" if job.finished else "resume" if job.reached else "new"
             print(
-                f"{state:<9}{job.name} ({job.reached:,} of {job.config.total_episodes:,} episodes)"
+                f"{state:<9}{job.name} ({job.reached:,} of {job.config.budget:,} "
+                f"{job.config.budget_unit})"
             )
     print(
         f"{len(jobs):,} in the grid: {len(jobs) - len(left):,} finished, {len(left):,} to train",

@@ -4,18 +4,19 @@ python -m launch.train --flagfile=rover.flags
 python -m launch.train --run_dir=DIR --resume
 """
 
-import contextlib
+import signal
 from collections.abc import Sequence
+from typing import Any
 
 import bmarl_tf
+from bmarl_tf.callbacks.signals import StopOnSignal
 from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.metrics import recent_mean
 from bmarl_tf.settings import Setting
+from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.training.metrics import recent_mean
 from launch import command
 from launch.flags import CommandLine
-from launch.progress import Progress
 
 COMMAND_LINE = CommandLine(
     __doc__,
@@ -24,7 +25,25 @@ COMMAND_LINE = CommandLine(
         "resume": Setting(False, "Go on from the last checkpoint in --run_dir."),
         **Config.declared(),
     },
+    plugins=True,
 )
+
+
+def _print_scores(run: Any) -> None:
+    if not run.episode:
+        print("No episode has ended yet, so there is no score.")
+        return
+    for title, column in {
+        "Return": "reward_per_episode",
+        "Reward per step": "reward_per_step",
+    }.items():
+        score, episodes = recent_mean(run.metrics, column)
+        roles = ", ".join(
+            f"{role} {recent_mean(run.metrics, f'{column}_{role}')[0]:.3f}"
+            for role in run.team.role_names
+        )
+        print(f"{title} over the last {episodes:,} episodes: {score:.3f} ({roles})")
+    print(f"The learning curve is {RunFolder(run.path).curve}.")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -33,27 +52,22 @@ def main(argv: Sequence[str]) -> int:
     if resume and run_dir is None:
         raise UserError("--resume needs --run_dir, the folder of the run to go on with")
 
-    with contextlib.closing(Progress()) as progress:
+    with StopOnSignal(signal.SIGINT, signal.SIGTERM) as stop:
         if resume:
             # An edit to run.flags is a changed setting too, to be applied or refused.
-            written = RunFolder(run_dir).flags
-            edited = COMMAND_LINE.parse([f"--flagfile={written}"]) if written.is_file() else {}
-            settings = {name: edited[name] for name in edited if name in Config.declared()}
-            run = bmarl_tf.resume(run_dir, progress, **(settings | given))
+            if (written := RunFolder(run_dir).flags).is_file():
+                given = COMMAND_LINE.parse([f"--flagfile={written}", *argv])
+                del given["run_dir"], given["resume"]
+            run = bmarl_tf.resume(run_dir, [stop], **given)
         else:
-            run = bmarl_tf.train(Config(**given), run_dir, progress)
+            run = bmarl_tf.train(Config(**given), run_dir, [stop])
 
-    if run.episode < run.config.total_episodes:
-        print(f"Stopped at episode {run.episode:,}, and saved. To go on:")
+    if not run.finished:
+        print(f"Stopped at episode {run.episode:,} and step {run.step:,}, and saved. To go on:")
         print(f"  {command.suggestion('train', f'--run_dir={run.path}', '--resume')}")
-        return 128 + progress.signal
-    score, episodes = recent_mean(run.metrics, "reward_per_step")
-    roles = (
-        f"{role} {recent_mean(run.metrics, f'reward_per_step_{role}')[0]:.3f}"
-        for role in run.team.role_names
-    )
-    print(f"Reward per step over the last {episodes:,} episodes: {score:.3f} ({', '.join(roles)})")
-    print(f"The learning curve is {RunFolder(run.path).curve}. Next, score it on fresh episodes:")
+        return 128 + stop.received
+    _print_scores(run)
+    print("Next, score it on fresh episodes:")
     print(f"  {command.suggestion('evaluate', f'--run_dir={run.path}')}")
     return 0
 

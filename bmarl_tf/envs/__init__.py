@@ -1,1 +1,1 @@
-"""Environments as the library sees them. Nothing here loads TensorFlow, so workers start fast."""
+"""One batched interface to every kind of environment."""

@@ -1,52 +1,48 @@
-"""Copies of an outside environment, stepped as one batch. C counts copies and N agents."""
+"""Copies of a Python environment, stepped in turn. It does not load TensorFlow."""
 
-import dataclasses
+import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmarl_tf.envs import sources
+from bmarl_tf import plugins
+from bmarl_tf.envs import results, sources
+from bmarl_tf.envs.results import EVERYONE, BadResultError
+from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.spaces import Spaces, mask_in
-from bmarl_tf.envs.team import Team
+from bmarl_tf.envs.team import Team, role_of
 from bmarl_tf.errors import EnvError, UserError
 
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """What a process needs to make copies."""
-
-    source: sources.Source
-    kwargs: dict[str, Any]
-    action_bins: int
-    max_episode_steps: int
-
-
 class Steps(NamedTuple):
-    """What the copies return from a reset or a step."""
+    """Where each of C copies stands. The fields are those of `TimeStep`."""
 
-    observation: np.ndarray  # float32 [C, N, obs_dim]
-    legal: np.ndarray  # bool [C, N, actions]
-    live: np.ndarray  # bool [C, N]: the agent acts next
-    reward: np.ndarray  # float32 [C, N]
-    terminated: np.ndarray  # bool [C, N]
-    cut: np.ndarray  # bool [C]: the episode has just met max_episode_steps
+    observation: np.ndarray  # each agent's latest
+    legal: np.ndarray
+    present: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    final: np.ndarray
+    step: np.ndarray
+    info: np.ndarray  # object [C]: a dictionary of numbers, where `final`
 
 
-def role_of(agent: str) -> str:
-    """`Predator_2` -> `predator`. It is a plain word, as it names a column and a flag's value."""
-    return (
-        re.sub(r"\W+", "_", re.sub(r"[\W_]*\d+[\W\d_]*$", "", agent.lower())).strip("_") or "agent"
-    )
+def _by_name(agent: Any) -> tuple[list[Any], str]:
+    """Sorts `car_2` before `car_10`."""
+    pieces = re.split(r"(\d+)", str(agent))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], str(agent)
 
 
 def describe(env: Any, action_bins: int) -> Team:
-    names, spaces = tuple(map(str, env.possible_agents)), []
+    """The agents are sorted by name, as `possible_agents` may differ in order by process."""
+    agents, spaces = sorted(env.possible_agents, key=_by_name), []
+    names = tuple(map(str, agents))
     if not names or len(set(names)) < len(names):
         raise UserError(f"possible_agents must list each agent once, and is {list(names)}")
-    for agent in env.possible_agents:
-        with sources.users_code(f"asking for {agent}'s spaces"):
+    for agent in agents:
+        with plugins.users_code(f"asking for {agent}'s spaces", EnvError):
             given = env.observation_space(agent), env.action_space(agent)
         try:
             spaces.append(Spaces.of(*given, action_bins))
@@ -56,118 +52,154 @@ def describe(env: Any, action_bins: int) -> Team:
 
 
 class Copies:
-    """Steps its environments in turn, and checks all that they return."""
+    """`num_envs` copies, of which `first` may already have been made."""
 
-    def __init__(self, recipe: Recipe, count: int) -> None:
-        self._limit = recipe.max_episode_steps
-        self.envs = [sources.make(recipe.source, recipe.kwargs) for _ in range(count)]
-        if len(set(map(id, self.envs))) < count:
+    def __init__(self, settings: EnvSettings, first: Any = None) -> None:
+        count, name = settings.num_envs, plugins.name_of(settings.env)
+        made = [] if first is None else [first]
+        made += [sources.create(settings) for _ in range(count - len(made))]
+        self._envs = [sources.as_parallel(env, name) for env in made]
+        if len(set(map(id, made))) < count:
             raise UserError("env must make a new environment at each call, not return the same one")
-        self.team = describe(self.envs[0], recipe.action_bins)
-        self._agents = list(self.envs[0].possible_agents)
-        self._index = {agent: i for i, agent in enumerate(self._agents)}
-        self._real = self.team.real_actions
-        self._episodes: Sequence[int] = ()
-        self._step = 0
+        self.team = team = describe(self._envs[0], settings.action_bins)
+        self._index = {agent: team.index[str(agent)] for agent in self._envs[0].possible_agents}
+        self._limit, self._real = settings.max_episode_steps, team.real_actions
+        self._now = Steps(
+            observation=np.zeros((count, team.size, team.obs_dim), np.float32),
+            legal=np.tile(self._real, (count, 1, 1)),
+            present=np.zeros((count, team.size), bool),
+            reward=np.zeros((count, team.size), np.float32),
+            terminated=np.zeros((count, team.size), bool),
+            final=np.zeros(count, bool),
+            step=np.zeros(count, np.int32),
+            info=np.full(count, None),
+        )
+        self._unseen = np.zeros((count, team.size), bool)  # has seen nothing since it last acted
+        self._last_infos: list[dict[Any, Any]] = [{} for _ in range(count)]
 
-    def reset(self, episodes: Sequence[int], seeds: Sequence[int]) -> Steps:
-        """Starts each copy's episode. Its number is for messages."""
-        self._episodes, self._step, steps = episodes, 0, self._blank()
-        for copy, env in enumerate(self.envs):
-            with sources.users_code(f"the environment's reset, for episode {episodes[copy]},"):
-                observations, infos = env.reset(seed=int(seeds[copy]))
-                if not env.agents:
-                    raise self._misfit(copy, "the environment has no agents")
-                self._look(steps, copy, env.agents, observations, infos)
-        return steps
+    def step(self, actions: np.ndarray, seeds: np.ndarray, episodes: np.ndarray) -> Steps:
+        """Resets the copies whose seed [C] is not -1, and steps those with an action [C, N].
 
-    def step(self, actions: np.ndarray) -> Steps:
-        """actions [C, N] is -1 for those that are not live. Finished copies stay as they are."""
-        self._step += 1
-        steps, spaces = self._blank(), self.team.spaces
-        for copy, numbers in enumerate(actions.tolist()):
-            chosen = {self._agents[i]: spaces[i].action(n) for i, n in enumerate(numbers) if n >= 0}
-            if chosen:
-                with sources.users_code(f"the environment's {self._when(copy)}"):
-                    self._advance(steps, copy, chosen)
-        return steps
+        An action is -1 for an agent that does not act. `episodes` [C] are numbers for messages.
+        """
+        spaces = self.team.spaces
+        for copy, (numbers, seed) in enumerate(zip(actions.tolist(), seeds.tolist(), strict=True)):
+            if seed >= 0:
+                with self._placed(f"the reset of episode {episodes[copy]}"):
+                    self._reset(copy, seed)
+            elif chosen := {
+                agent: spaces[i].action(numbers[i])
+                for agent, i in self._index.items()
+                if numbers[i] >= 0
+            }:
+                self._now.step[copy] += 1
+                with self._placed(f"step {self._now.step[copy]} of episode {episodes[copy]}"):
+                    self._advance(copy, chosen)
+        return Steps(*(values.copy() for values in self._now))
 
     def masks(self) -> dict[str, str]:
         return self.team.masks
 
+    def frame(self) -> np.ndarray:
+        with plugins.users_code("rendering the environment", EnvError):
+            picture = np.array(self._envs[0].render())
+        if picture.ndim != 3:
+            raise UserError(
+                "a video needs render() to give an RGB array, for render_mode='rgb_array'"
+            )
+        return picture
+
     def close(self) -> None:
-        with sources.users_code("closing the environment"):
-            for env in self.envs:
+        with plugins.users_code("closing the environment", EnvError):
+            for env in self._envs:
                 env.close()
 
-    def _advance(self, steps: Steps, copy: int, chosen: dict[Any, Any]) -> None:
-        env, movers = self.envs[copy], list(chosen)
-        observations, rewards, terminations, truncations, infos = env.step(chosen)
-        for agent in movers:
-            index, reward = self._index[agent], rewards.get(agent)
-            try:
-                steps.reward[copy, index] = np.asarray(reward, np.float32).item()
-            except (TypeError, ValueError):
-                steps.reward[copy, index] = np.nan
-            if not np.isfinite(steps.reward[copy, index]):
-                raise self._misfit(copy, f"{agent}'s reward is {reward!r}, not a finite number")
-            # With no last observation there is nothing to bootstrap from.
-            ended = terminations.get(agent) or agent not in observations
-            steps.terminated[copy, index] = ended
-            if not ended:
-                self._see(steps, copy, agent, observations, infos)
-        live = [a for a in env.agents if not (terminations.get(a) or truncations.get(a))]
-        if self._step < self._limit:
-            self._look(steps, copy, live, observations, infos, seen=movers)
-        else:
-            steps.cut[copy] = bool(live)
+    @contextlib.contextmanager
+    def _placed(self, when: str) -> Iterator[None]:
+        try:
+            with plugins.users_code(f"the environment, at {when},", EnvError):
+                yield
+        except BadResultError as error:
+            raise EnvError(f"at {when}, {error}") from None
+
+    def _reset(self, copy: int, seed: int) -> None:
+        env = self._envs[copy]
+        observations, infos = results.unpack_reset(env.reset(seed=seed))
+        results.require_by_agent(observations=observations, infos=infos)
+        if not len(getattr(env, "agents", ())):
+            raise BadResultError("the environment has no agents; set self.agents in reset")
+        for values in (*self._now, self._unseen):
+            values[copy] = 0
+        self._now.legal[copy], self._last_infos[copy] = self._real, {}
+        self._look(copy, list(env.agents), [], observations, infos)
+
+    def _advance(self, copy: int, chosen: dict[Any, Any]) -> None:
+        env, now, index, movers = self._envs[copy], self._now, self._index, list(chosen)
+        observations, rewards, terminations, truncations, infos = results.unpack_step(
+            env.step(chosen)
+        )
+        results.require_by_agent(
+            observations=observations,
+            rewards=rewards,
+            terminations=terminations,
+            truncations=truncations,
+            infos=infos,
+        )
+        terminated = results.flagged(terminations, "terminations")
+        truncated = results.flagged(truncations, "truncations")
+        ended = terminated | truncated
+        if EVERYONE in terminated:
+            terminated |= {*movers, *env.agents} - truncated
+        paid = {*movers, *rewards}  # A reward may come while its agent waits, or after it left.
+        now.reward[copy] = 0
+        for agent, i in index.items():
+            if agent in paid:
+                now.reward[copy, i] = results.reward_of(agent, rewards)
+            now.terminated[copy, i] = agent in terminated
+        self._unseen[copy, [index[agent] for agent in movers]] = True
+        self._last_infos[copy].update(infos)
+
+        live = [] if EVERYONE in ended else [a for a in env.agents if a not in ended]
+        if live and now.step[copy] < self._limit:
+            self._look(copy, live, [a for a in movers if a not in terminated], observations, infos)
+            return
+        last = [a for a in {*movers, *live} if a in observations and a not in terminated]
+        self._look(copy, last, [], observations, infos)
+        # With no last observation there is nothing to bootstrap from.
+        now.terminated[copy] |= self._unseen[copy]
+        now.final[copy] = True
+        now.info[copy] = results.info_numbers(self._last_infos[copy].items())
 
     def _look(
         self,
-        steps: Steps,
         copy: int,
-        live: Sequence[Any],
+        present: list[Any],
+        movers: list[Any],
         observations: Mapping,
         infos: Mapping,
-        seen: Sequence[Any] = (),
     ) -> None:
-        for agent in live:
+        """Takes the observations of those `present`, and of any `movers` who now wait or leave."""
+        self._now.present[copy] = False
+        for agent in present:
             if agent not in self._index:
-                raise self._misfit(copy, f"{agent} is in play but not in possible_agents")
+                raise BadResultError(f"{agent} is in play but not in possible_agents")
             if agent not in observations:
-                raise self._misfit(copy, f"{agent} is in play but has no observation")
-            steps.live[copy, self._index[agent]] = True
-            if agent not in seen:
-                self._see(steps, copy, agent, observations, infos)
+                raise BadResultError(f"{agent} is in play but has no observation")
+            self._now.present[copy, self._index[agent]] = True
+        for agent in dict.fromkeys([*present, *movers]):
+            if agent in observations:
+                self._see(copy, agent, observations[agent], infos.get(agent))
 
-    def _see(
-        self, steps: Steps, copy: int, agent: Any, observations: Mapping, infos: Mapping
-    ) -> None:
+    def _see(self, copy: int, agent: Any, observation: Any, info: Any) -> None:
         index = self._index[agent]
-        spaces, observation = self.team.spaces[index], observations[agent]
+        spaces, legal = self.team.spaces[index], self._now.legal[copy, index]
+        self._unseen[copy, index], legal[:] = False, self._real[index]
         try:
-            steps.observation[copy, index, : spaces.obs_dim] = spaces.flatten(observation)
-            for place, container in (("observation", observation), ("info", infos.get(agent))):
+            self._now.observation[copy, index, : spaces.obs_dim] = spaces.flatten(observation)
+            for place, container in (("observation", observation), ("info", info)):
                 if (mask := mask_in(container)) is not None:
-                    steps.legal[copy, index, : len(spaces.table)] = spaces.legal(mask)
+                    legal[: len(spaces.table)] = spaces.legal(mask)
                     self.team.masks[str(agent)] = place
                     break
         except ValueError as error:
-            raise self._misfit(copy, f"{agent}'s {error}") from None
-
-    def _blank(self) -> Steps:
-        shape = len(self.envs), self.team.size
-        return Steps(
-            observation=np.zeros((*shape, self.team.obs_dim), np.float32),
-            legal=np.tile(self._real, (shape[0], 1, 1)),
-            live=np.zeros(shape, bool),
-            reward=np.zeros(shape, np.float32),
-            terminated=np.zeros(shape, bool),
-            cut=np.zeros(shape[0], bool),
-        )
-
-    def _when(self, copy: int) -> str:
-        return f"step {self._step} of episode {self._episodes[copy]}"
-
-    def _misfit(self, copy: int, what: str) -> EnvError:
-        return EnvError(f"at {self._when(copy)}{'' if self._step else ' (the reset)'}, {what}")
+            raise BadResultError(f"{agent}'s {error}") from None

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,13 @@ from bmarl_tf.errors import UserError
 from mpe_envs import catalog
 
 
+def role_of(agent: str) -> str:
+    """`Predator_2` -> `predator`. It is a plain word, as it names a column and a flag's value."""
+    return (
+        re.sub(r"\W+", "_", re.sub(r"[\W_]*\d+[\W\d_]*$", "", agent.lower())).strip("_") or "agent"
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Team:
     """Names, roles and spaces. Tensors pad all agents to the largest one's sizes."""
@@ -20,9 +28,10 @@ class Team:
     agents: tuple[str, ...]
     roles: tuple[str, ...]
     spaces: tuple[Spaces, ...]
-    episode_length: int = 0  # 0 where it varies
+    episode_length: int = 0  # the time limit, or 0 where that is not known
     # The agents that have been given action masks, and whether in "observation" or "info".
     masks: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    state_size: int = 0  # of the environment's global state, or 0 where it gives none
 
     @classmethod
     def plain(
@@ -41,7 +50,7 @@ class Team:
         data: dict[str, Any] = json.loads(text)
         spaces = tuple(map(Spaces.from_json, data["spaces"]))
         names = tuple(data["agents"]), tuple(data["roles"])
-        return cls(*names, spaces, data["episode_length"], data["masks"])
+        return cls(*names, spaces, data["episode_length"], data["masks"], data["state_size"])
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -49,6 +58,11 @@ class Team:
     @property
     def size(self) -> int:
         return len(self.agents)
+
+    @functools.cached_property
+    def index(self) -> dict[str, int]:
+        """Each agent's place on the agent axis, by name."""
+        return {agent: i for i, agent in enumerate(self.agents)}
 
     @functools.cached_property
     def obs_dims(self) -> tuple[int, ...]:
@@ -80,21 +94,34 @@ class Team:
         """bool [N, actions]: false for padding."""
         return np.arange(self.actions) < np.array(self.n_actions)[:, None]
 
-    def members(self, role: str, setting: str) -> np.ndarray:
-        """bool [N]: who has `role`, which the user gave as `setting`. Everyone has "all"."""
+    @property
+    def step_bytes(self) -> int:
+        """About what one step of one copy takes to store."""
+        return self.size * (4 * self.obs_dim + self.actions + 20) + 4 * self.state_size + 5
+
+    def in_order_of(self, other: "Team") -> "Team":
+        """This team, with its agents in the order of `other`, which it fits."""
+        roles = tuple(self.roles[self.index[agent]] for agent in other.agents)
+        return dataclasses.replace(self, agents=other.agents, roles=roles, spaces=other.spaces)
+
+    def members(self, role: str, setting: str) -> list[str]:
+        """The agents that have `role`, which the user gave as `setting`. Everyone has "all"."""
         if role.lower() not in (valid := [*self.role_names, "all"]):
             raise UserError(catalog.unknown(setting, role, valid))
-        return np.array([role.lower() in (own, "all") for own in self.roles])
+        return [a for a in self.agents if role.lower() in (self.roles[self.index[a]], "all")]
 
     def require_fit(self, env: "Team", run: object) -> None:
-        """Refuses an environment in which this team, that of `run`, cannot play."""
-        if self.agents != env.agents:
+        """Refuses an environment in which this team, that of `run`, cannot play.
+
+        Agents are matched by name, whatever their order.
+        """
+        if set(self.agents) != set(env.agents):
             raise UserError(
                 f"{run} does not fit the environment: the run has {self._summary()}, "
                 f"and the environment has {env._summary()}"
             )
-        for agent, ours, theirs in zip(self.agents, self.spaces, env.spaces, strict=True):
-            if ours != theirs:
+        for agent, ours in zip(self.agents, self.spaces, strict=True):
+            if ours != (theirs := env.spaces[env.index[agent]]):
                 show = repr if str(ours) == str(theirs) else str
                 raise UserError(
                     f"{run} does not fit the environment: {agent} has {show(ours)} in the run, "

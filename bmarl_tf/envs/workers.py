@@ -19,8 +19,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from bmarl_tf.envs import sources
-from bmarl_tf.envs.copies import Copies, Recipe, Steps
+from bmarl_tf import plugins
+from bmarl_tf.envs.copies import Copies, Steps
+from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import EnvError, UserError
 
@@ -30,10 +31,11 @@ _SECONDS_TO_CLOSE = 5
 class Workers:
     """The interface of `Copies`, and the same results for any number of workers."""
 
-    def __init__(self, recipe: Recipe, count: int, workers: int) -> None:
-        with sources.users_code("sending the environment's function to the workers"):
-            packed = cloudpickle.dumps(recipe)
-        self._shares = np.array_split(np.arange(count), min(workers, count))
+    def __init__(self, settings: EnvSettings) -> None:
+        with plugins.users_code("sending the environment's function to the workers", EnvError):
+            packed = cloudpickle.dumps(settings)
+        count = settings.num_envs
+        self._shares = np.array_split(np.arange(count), min(settings.workers, count))
         self._processes = [
             subprocess.Popen(
                 [sys.executable, "-m", __name__],
@@ -44,16 +46,20 @@ class Workers:
             for _ in self._shares
         ]
         try:
-            self.team: Team = self._call("make", ((packed, len(s)) for s in self._shares))[0]
+            teams: list[Team] = self._call("make", ((packed, len(s)) for s in self._shares))
+            for team in teams:
+                teams[0].require_fit(team, "the first worker's copy")
+            self.team = teams[0]
         except BaseException:
             self.close()
             raise
 
-    def reset(self, episodes: Sequence[int], seeds: Sequence[int]) -> Steps:
-        return self._batched("reset", np.asarray(episodes), np.asarray(seeds))
+    def step(self, *arrays: np.ndarray) -> Steps:
+        parts = self._call("step", ([array[share] for array in arrays] for share in self._shares))
+        return Steps(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def step(self, actions: np.ndarray) -> Steps:
-        return self._batched("step", actions)
+    def frame(self) -> np.ndarray:
+        return self._call("frame", [()] * len(self._processes))[0]
 
     def masks(self) -> dict[str, str]:
         found = self._call("masks", [()] * len(self._processes))
@@ -69,10 +75,6 @@ class Workers:
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
         self._processes = []
-
-    def _batched(self, method: str, *arrays: np.ndarray) -> Steps:
-        parts = self._call(method, ([array[share] for array in arrays] for share in self._shares))
-        return Steps(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _call(self, method: str, arguments: Iterable[Sequence[Any]]) -> list[Any]:
         for process, own in zip(self._processes, arguments, strict=True):
@@ -119,9 +121,9 @@ def serve() -> None:
         method, arguments = request
         try:
             if method == "make":
-                with sources.users_code("loading the environment's function in a worker"):
-                    recipe = pickle.loads(arguments[0])
-                copies = Copies(recipe, arguments[1])
+                with plugins.users_code("loading the environment's function in a worker"):
+                    settings = pickle.loads(arguments[0])
+                copies = Copies(settings.replace(num_envs=arguments[1]))
             reply = (
                 copies.team if copies and method == "make" else getattr(copies, method)(*arguments)
             )

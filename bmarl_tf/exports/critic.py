@@ -8,11 +8,12 @@ import tensorflow as tf
 
 from bmarl_tf.envs.spaces import MASK
 from bmarl_tf.exports.agents import Agent
-from bmarl_tf.runs.run import Run
+from bmarl_tf.networks.standalone import action_table, legal_from
+from bmarl_tf.run import Run
 
 
 def _specs(agent: Agent, may_be_absent: bool) -> dict[str, tf.TensorSpec]:
-    table, prefix = agent.table(), f"{agent.key}_"
+    table, prefix = action_table(agent.spaces), f"{agent.key}_"
     more = {"action": ([None, *table.shape[1:]], table.dtype)}
     more |= {"present": ([None], np.dtype("float32"))} if may_be_absent else {}
     named = {prefix + name: tf.TensorSpec(*spec, prefix + name) for name, spec in more.items()}
@@ -21,17 +22,21 @@ def _specs(agent: Agent, may_be_absent: bool) -> dict[str, tf.TensorSpec]:
 
 def _padded(agent: Agent, inputs: dict[str, tf.Tensor], run: Run) -> list[tf.Tensor]:
     """One agent's part of what `Critic.values` takes. An action counts as the nearest known."""
-    table, prefix = np.float32(agent.table()).reshape(len(agent.table()), -1), f"{agent.key}_"
-    observation = tf.transpose(inputs[f"{prefix}observation"])
+    table, prefix = (
+        np.float32(agent.spaces.table).reshape(len(agent.spaces.table), -1),
+        f"{agent.key}_",
+    )
     given = tf.reshape(tf.cast(inputs[f"{prefix}action"], tf.float32), [-1, 1, table.shape[1]])
-    action = tf.argmin(tf.reduce_sum(tf.abs(given - table), 2), 1, tf.int32)
-    legal = agent.legal(inputs.get(prefix + MASK))[0] & (action >= 0)
-    present = inputs.get(f"{prefix}present", tf.ones_like(action)) > 0
+    distance = tf.reduce_sum(tf.abs(given - table), 2)
+    action = tf.argmin(distance, 1, tf.int32)
+    legal = legal_from(inputs.get(prefix + MASK, tf.ones_like(distance)))
     return [
-        tf.pad(observation, [[0, run.team.obs_dim - agent.spaces.obs_dim], [0, 0]]),
-        tf.pad(legal, [[0, run.team.actions - len(table)], [0, 0]]),
+        tf.pad(
+            inputs[f"{prefix}observation"], [[0, 0], [0, run.team.obs_dim - agent.spaces.obs_dim]]
+        ),
+        tf.pad(legal, [[0, 0], [0, run.team.actions - len(table)]]),
         action,
-        present,
+        inputs.get(f"{prefix}present", tf.ones_like(action)) > 0,
     ]
 
 
@@ -41,8 +46,10 @@ def signature(run: Run, agents: Sequence[Agent]) -> Any:
     def values(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         parts = zip(*(_padded(agent, inputs, run) for agent in agents), strict=True)
         return {
-            f"{agent.key}_{name}": tf.transpose(figures[index, : len(agent.spaces.table)])
-            for name, figures in critic.values(*map(tf.stack, parts))._asdict().items()
+            f"{agent.key}_{name}": figures[:, index, : len(agent.spaces.table)]
+            for name, figures in critic.values(*(tf.stack(part, 1) for part in parts))
+            ._asdict()
+            .items()
             for index, agent in enumerate(agents)
         }
 

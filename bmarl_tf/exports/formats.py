@@ -8,11 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from bmarl_tf.errors import UserError
-from bmarl_tf.exports.agents import Agent
+from bmarl_tf.exports.agents import CRITIC_SIGNATURE, TEAM_SIGNATURE, Agent
 
-_DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
-_CRITIC = "critic"
 _MAX_WARMUP_REQUESTS = 1000  # TF Serving refuses more
 
 
@@ -40,11 +37,9 @@ def _describe(agents: Sequence[Agent], folder: Path) -> None:
 
 
 def write_saved_model(agents: Sequence[Agent], folder: Path, critic: Any = None) -> None:
-    signatures = {_DEFAULT: _signature(agents, together=True)}
-    signatures |= {_CRITIC: critic} if critic else {}
-    if clash := signatures.keys() & {agent.name for agent in agents}:
-        raise UserError(f"an agent is named {min(clash)}, which is a signature of the whole team")
-    signatures |= {agent.name: _signature([agent], together=False) for agent in agents}
+    signatures = {TEAM_SIGNATURE: _signature(agents, together=True)}
+    signatures |= {CRITIC_SIGNATURE: critic} if critic else {}
+    signatures |= {agent.signature: _signature([agent], together=False) for agent in agents}
     tf.saved_model.save(_module(signatures.values()), str(folder), signatures)
 
     (extra := folder / "assets.extra").mkdir()

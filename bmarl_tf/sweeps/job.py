@@ -12,16 +12,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-import bmarl_tf
-from bmarl_tf import runtime
+from bmarl_tf import api, runtime
+from bmarl_tf.callbacks.status import Status
+from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.monitor import Monitor
+from bmarl_tf.storage.folder import RunFolder
 
 _NEWS_EVERY_SECONDS = 1
 
 
-class Reporter(Monitor):
+class Reporter:
     def __init__(self) -> None:
         self._channel = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)  # The environment may print.
@@ -30,10 +30,10 @@ class Reporter(Monitor):
     def tell(self, **news: Any) -> None:
         print(json.dumps(news), file=self._channel, flush=True)
 
-    def progress(self, episode: int, row: dict[str, float] | None) -> None:
+    def __call__(self, status: Status) -> None:
         if time.monotonic() - self._told > _NEWS_EVERY_SECONDS:
             self._told = time.monotonic()
-            self.tell(episode=episode)
+            self.tell(spent=status.spent)
 
 
 def _end_with_parent() -> None:
@@ -48,9 +48,9 @@ def main() -> None:
     reporter = Reporter()
     try:
         if RunFolder(run_dir).record.exists():
-            bmarl_tf.resume(run_dir, reporter, **settings)
+            api.resume(run_dir, [reporter], False, **settings)
         else:
-            bmarl_tf.train(bmarl_tf.Config(**settings), Path(run_dir), reporter)
+            api.train(Config(**settings), Path(run_dir), [reporter], False)
     except (UserError, OSError) as error:
         reporter.tell(error=str(error))
 

@@ -11,14 +11,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import bmarl_tf
 from bmarl_tf import runtime
-from bmarl_tf.config import Config
-from bmarl_tf.envs.copies import Copies, Recipe
+from bmarl_tf.config import BUDGETS, BUILT_IN, Config, merged
+from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
 from bmarl_tf.report import reading
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 
 MAX_RUNS = 100_000
 _LONGEST_NAME = 120
@@ -29,7 +28,7 @@ _ONE_THREAD: dict[str, Any] = {"threads": 1}
 class Job:
     config: Config
     folder: RunFolder
-    reached: int  # the episode of its newest checkpoint
+    reached: int  # at its newest checkpoint, in the unit of its budget
     finished: bool
 
     @property
@@ -39,16 +38,19 @@ class Job:
 
 def name_of(config: Config) -> str:
     """From all that decides a run's course, so any grid finds the runs that it shares."""
-    usual = Config(env=config.env, algorithm=config.algorithm).stored()
-    declared = Config.declared()
+    stored, departures, declared = config.stored(), config.departures(), Config.declared()
+    free = {
+        "seed",
+        "env",
+        "algorithm",
+        *(k for k, setting in declared.items() if setting.on_resume),
+    }
     changed = [
         f"{name}={value if isinstance(value, str) else json.dumps(value, sort_keys=True)}"
-        for name, value in config.stored().items()
-        if value != usual.get(name, declared[name].default)
-        and name != "seed"
-        and not declared[name].on_resume
+        for name, value in stored.items()
+        if name in departures and name not in free
     ]
-    name = "-".join([config.env_name, config.algorithm, *changed])
+    name = "-".join([stored["env"], stored["algorithm"], *changed])
     plain = re.sub(r"[^\w.=+-]+", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
     if plain != name:
         plain += f"-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
@@ -68,28 +70,26 @@ def _naming(what: str) -> Iterator[None]:
         raise UserError(f"{what}: {error}\nNothing was started.") from None
 
 
-def _team(config: Config) -> Team:
-    if config.outside:
-        recipe = Recipe(config.env, config.env_kwargs, config.action_bins, config.max_episode_steps)
-        with contextlib.closing(Copies(recipe, 1)) as copies:
-            return copies.team
-    runtime.prepare()
-    from bmarl_tf.data import rollout
-
-    return rollout.team_of(rollout.make_env(config, 1))
+def _config(settings: dict[str, Any]) -> Config:
+    """A plug-in's own settings reach only those runs of a grid that use it."""
+    known = {name: value for name, value in settings.items() if name in BUILT_IN}
+    applying = Config(**known).stored()
+    return Config(**{k: v for k, v in settings.items() if k in known or k in applying})
 
 
 def _job(config: Config, folder: RunFolder) -> Job:
+    """A run that exists keeps its own settings, but for those that the grid gives."""
     if not folder.record.exists():
         return Job(config, folder, 0, False)
-    reached = max(folder.checkpoints.episodes(), default=0)
-    folder.changed_config(config.stored() | {"episodes": max(config.episodes, reached)})
-    logged = 0
+    reached = config.spent(*folder.reached())
+    given = {name: value for name, value in config.stored().items() if name in config.given}
+    unit = config.budget_unit
+    kept = {unit: getattr(config, unit)} if config.budget > reached else {}
+    config = folder.changed_config({k: v for k, v in given.items() if k not in BUDGETS} | kept)
+    logged = False
     with contextlib.suppress(UserError):  # Resuming writes a damaged metrics.csv anew.
-        logged = reading.read(folder, "").reached
-    if reached > config.total_episodes:
-        config = dataclasses.replace(config, episodes=reached)
-    return Job(config, folder, reached, min(reached, logged) >= config.total_episodes)
+        logged = reading.read(folder, "").finished
+    return Job(config, folder, config.spent(*folder.reached()), not kept and logged)
 
 
 def by_name(configs: Iterable[Config]) -> dict[str, Config]:
@@ -97,7 +97,7 @@ def by_name(configs: Iterable[Config]) -> dict[str, Config]:
     named: dict[str, Config] = {}
     for config in configs:
         name = name_of(config)
-        named[name] = max(named.get(name, config), config, key=lambda c: c.episodes)
+        named[name] = max(named.get(name, config), config, key=lambda c: c.budget)
     return named
 
 
@@ -108,29 +108,34 @@ def grid(bases: Sequence[dict[str, Any]], axes: Mapping[str, Sequence[Any]]) -> 
     configs = []
     for base, point in itertools.product(bases, list(combinations(axes))):
         with _naming(" ".join(f"{name}={value}" for name, value in point.items()) or "the grid"):
-            configs.append(Config(**_ONE_THREAD | base | point))
+            configs.append(_config(merged(_ONE_THREAD, base, point)))
     return by_name(configs)
+
+
+def _check(config: Config, teams: dict[str, Team], is_new: bool) -> None:
+    """`teams` remembers the environments that have been tried."""
+    runtime.prepare()
+    from bmarl_tf import inheritance
+    from bmarl_tf.envs.make import team_of
+
+    if (env := repr((config.env, config.env_kwargs, config.action_bins))) not in teams:
+        teams[env] = team_of(config.of(EnvSettings))
+    if is_new and inheritance.fixed_agents(config, teams[env]):
+        inheritance.fixed_run(config, teams[env])
+    if is_new and (earlier := inheritance.earlier_run(config)):
+        earlier.team.require_fit(teams[env], earlier.path)
 
 
 def plan(configs: Mapping[str, Config], sweep_dir: Path) -> list[Job]:
     """A job for each run, all of them checked."""
-    jobs, teams, opponents = [], {}, {}
+    jobs, teams, checked = [], dict[str, Team](), set()
     for name, config in configs.items():
         with _naming(name):
             jobs.append(job := _job(config, RunFolder(sweep_dir / name)))
-            if job.finished:
-                continue
-            if (env := repr((config.env, config.env_kwargs, config.action_bins))) not in teams:
-                teams[env] = _team(config)
-            config.replay_capacity(teams[env].episode_length)
-            if config.fixed_role and not job.reached:
-                teams[env].members(config.fixed_role, "fixed_role")
-                if config.fixed_from not in opponents:
-                    opponents[config.fixed_from] = bmarl_tf.load(config.fixed_from).team
-                opponents[config.fixed_from].require_fit(teams[env], config.fixed_from)
-            if (config.prior_from or config.weights_from) and not job.reached:
-                runtime.prepare()
-                from bmarl_tf.runs.inheritance import earlier_state
-
-                earlier_state(config, teams[env])
+            if (
+                not job.finished
+                and (key := (name.rpartition("-seed")[0], not job.reached)) not in checked
+            ):
+                _check(config, teams, is_new=not job.reached)
+                checked.add(key)
     return jobs

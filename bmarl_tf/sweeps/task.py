@@ -11,7 +11,7 @@ from typing import Any
 import distributed
 
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 
 # Dask sets this for its workers. It has freed memory go straight back, to be faulted in again.
 _TRIMMING = "MALLOC_TRIM_THRESHOLD_"
@@ -55,7 +55,7 @@ def train(
             elif getattr(worker.state.tasks.get(key), "state", "") == "cancelled":
                 process.kill()  # The sweep was stopped, and Dask cannot end a running task.
             else:
-                worker.log_event(topic, [folder.path.name, news["episode"]])
+                worker.log_event(topic, [folder.path.name, news["spent"]])
         if (status := process.wait()) and not refusal:
             printed.seek(max(printed.seek(0, os.SEEK_END) - 2000, 0))
             last = printed.read().decode(errors="replace").strip()

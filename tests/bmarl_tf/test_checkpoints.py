@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bmarl_tf import UserError
-from bmarl_tf.runs.checkpoints import Checkpoints
+from bmarl_tf.storage.checkpoints import Checkpoints
 
 
 def save(checkpoints, episode, capacity=20):

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from bmarl_tf.runs.metrics import Metrics, csv_line, recent_mean
+from bmarl_tf.training.metrics import Metrics, csv_line, recent_mean
 
 
 def test_a_row_by_hand():

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bmarl_tf
 import mpe_envs
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from launch import evaluate, train
 
 # Replay wraps round, and neither rows nor refits line up with checkpoints.

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bmarl_tf import Config, UserError
-from bmarl_tf.runs.folder import RunFolder, flag_text
+from bmarl_tf.storage.folder import RunFolder, flag_text
 from launch import flagfile
 from launch.train import COMMAND_LINE
 

@@ -14,7 +14,7 @@ import pytest
 
 import bmarl_tf
 from bmarl_tf import UserError
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.sweeps import cluster
 from launch import sweep
 

@@ -12,7 +12,7 @@ from scipy import stats
 import bmarl_tf
 from bmarl_tf import Config, UserError
 from bmarl_tf.models.best_action import probability_best
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from launch import evaluate, export
 
 SMALL = {"env": "toys:Dice", "algorithm": "bmarl_plus", "hidden_size": 16, "encoder_size": 8}

@@ -1,0 +1,1 @@
+"""The learners, their settings, and the table of their names."""

@@ -1,0 +1,185 @@
+"""What off-policy learners share: replay, the schedules, target networks and compiled updates."""
+
+import abc
+import collections
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf import seeds
+from bmarl_tf.algorithms.settings import OffPolicySettings
+from bmarl_tf.envs.team import Team
+from bmarl_tf.ops import losses
+from bmarl_tf.ops.graphs import compiled
+from bmarl_tf.ops.value_scaler import ValueScaler
+from bmarl_tf.seeds import Purpose
+from bmarl_tf.training.algorithm import Algorithm
+from bmarl_tf.training.replay import Replay, Transitions
+from bmarl_tf.training.trajectory import Trajectory
+
+_STAGED_BYTES = 2**25  # of the batches that one compiled call takes
+_MOST_LOSSES = 16
+
+
+def soft_update(targets: list[keras.Variable], lives: list[keras.Variable], tau: float) -> None:
+    """Eq. 12: moves each target weight a share `tau` of the way to the live one."""
+    for target, live in zip(targets, lives, strict=True):
+        target.assign((1 - tau) * target.value + tau * live.value)
+
+
+def step_size(settings: OffPolicySettings) -> Any:
+    """learning_rate / (1 + updates / decay_updates).
+
+    It does not depend on the budget, so an extended run equals an unbroken one.
+    """
+    if not settings.decay_updates:
+        return settings.learning_rate
+    return keras.optimizers.schedules.InverseTimeDecay(
+        settings.learning_rate, settings.decay_updates, decay_rate=1.0
+    )
+
+
+class OffPolicy(Algorithm):
+    """Stores each trajectory, and takes the gradient steps that the clock has earned.
+
+    The clock counts episodes, and a long one once per `schedule_steps`. Every setting that is in
+    episodes is read against it.
+    """
+
+    replay: Replay
+    ends_rounds_early = True
+    as_team = False  # whether one value is fitted for the whole team
+
+    def __init__(self, settings: Any, team: Team) -> None:
+        super().__init__(settings, team)
+        rows = settings.buffer_size * (1 + 1 / (team.episode_length or math.inf))
+        self._capacity = max(math.ceil(rows / settings.num_envs), 2 * self.rollout_length)
+        self.replay = Replay(team, settings.num_envs, self._capacity, self.as_team)
+        self._membership = (
+            np.ones((1, 1), "f") if self.as_team else self.encoders.sharing.membership
+        )
+        owner = self._membership.argmax(0)
+        self.value_scaler = ValueScaler(owner, settings.gamma, settings.reward_outliers)
+        self.clock = 0
+        self._update = compiled(self._gradient_steps)
+
+    @property
+    def warming_up(self) -> bool:  # type: ignore[override]
+        return self.clock <= self.settings.warmup
+
+    def learn(self, trajectory: Trajectory) -> dict[str, float]:
+        """Algorithm 1, after its rollout: store, refit and draw, then update."""
+        settings, replay = self.settings, self.replay
+        self.encoders.observe(trajectory.observation, trajectory.present)
+        self.value_scaler.observe(*replay.add(trajectory))
+        full = (trajectory.step > 0) & (trajectory.step % settings.schedule_steps == 0)
+        end = self.clock + int((trajectory.final | full).sum())
+        if not replay.oldest and replay.steps < settings.warmup_steps:
+            end = min(end, settings.warmup)
+        metrics = collections.defaultdict(list)
+        # A round may earn many updates, and a posterior must keep up with the features.
+        while (before := self.clock) < end:
+            self.clock = min(before + settings.num_envs, end)
+            if not self.warming_up:
+                count = self._updates_by(self.clock) - self._updates_by(before)
+                for figures in (self.refresh(before), *self.update(count)):
+                    for name, value in figures.items():
+                        metrics[name].append(float(value))
+        return {name: float(np.mean(values)) for name, values in metrics.items()}
+
+    def refresh(self, before: int) -> dict[str, float]:
+        """Readies the updates that the clock has earned since `before`. Returns metrics."""
+        return {}
+
+    def update(self, count: int) -> list[dict[str, tf.Tensor]]:
+        """Takes `count` gradient steps. Returns the mean losses of each compiled call."""
+        rng, staged = self.generator(Purpose.UPDATE), self._staged()
+        return [
+            self._update(
+                self.sample(rng, staged),
+                seeds.stateless(rng, staged, 2),
+                np.int32(min(staged, count - done)),
+            )
+            for done in range(0, count, staged)
+        ]
+
+    def sample(self, rng: np.random.Generator, batches: int) -> Any:
+        """A nest of arrays [batches, ...], of which `gradient_step` gets one batch at a time."""
+        return self.transitions(self.replay, self.replay.draw(rng, batches, self.batch_rows()))
+
+    def transitions(self, replay: Replay, rows: np.ndarray) -> Transitions:
+        """Those of `rows`, with scaled rewards."""
+        batch = replay.transitions(rows, self.settings.gamma, self.settings.n_step)
+        return batch._replace(reward=self.value_scaler.reward(batch.reward, batch.discount))
+
+    @abc.abstractmethod
+    def gradient_step(self, batch: Any, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Learns from one batch, with two stateless seeds [2, 2]. Returns its losses by name."""
+
+    def optimise(
+        self, live: Sequence[Any], targets: Sequence[Any], clip: float | None = None
+    ) -> None:
+        """Declares the models that are learned, and starts their target copies equal to them."""
+        self.live_weights, self._targets = (
+            [weight for model in models for weight in model.trainable_weights]
+            for models in (live, targets)
+        )
+        for target, weight in zip(self._targets, self.live_weights, strict=True):
+            target.assign(weight)
+        # Adam treats each weight alone, so one optimizer equals one per network.
+        self.optimizer = keras.optimizers.Adam(step_size(self.settings), global_clipnorm=clip)
+        self.optimizer.build(self.live_weights)
+
+    def descend(self, gradients: list[Any]) -> None:
+        """One step of Adam for the weights of `optimise`, and then of their targets."""
+        # An embedding's gradient is sparse, which Adam would treat in another way.
+        self.optimizer.apply([tf.convert_to_tensor(each) for each in gradients], self.live_weights)
+        soft_update(self._targets, self.live_weights, self.settings.tau)
+
+    def network_means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+        """[batch, N, ...] -> each network's mean over the rows that count, [networks, ...]."""
+        return losses.group_means(values, counted, self._membership)
+
+    def generator(self, purpose: Purpose) -> np.random.Generator:
+        return seeds.generator(self.settings.seed, purpose, self.clock)
+
+    def batch_rows(self) -> int:
+        return self.settings.batch_size
+
+    def memory_needs(self, steps: int | None) -> dict[str, int]:
+        rows = self._capacity * self.settings.num_envs
+        rows = min(rows, rows if steps is None else int(1.2 * steps))
+        size = self.settings.buffer_size
+        return super().memory_needs(steps) | {
+            f"a replay of {size:,} transitions; lower buffer_size": rows * self.team.step_bytes,
+            "batches; lower the batch's size": 3 * self._staged() * self._batch_bytes(),
+        }
+
+    def _batch_bytes(self) -> int:
+        return 2 * self.batch_rows() * self.team.step_bytes
+
+    def _staged(self) -> int:
+        """How many batches go into each compiled call, which costs more than a small step."""
+        usual = math.ceil(self.settings.num_envs * self.settings.updates_per_episode)
+        return math.ceil(usual / math.ceil(usual * self._batch_bytes() / _STAGED_BYTES))
+
+    def _updates_by(self, clock: int) -> int:
+        due = self.settings.updates_per_episode * max(clock - self.settings.warmup, 0)
+        return math.floor(due + 1e-6)  # 0.29 * 100 is just under 29 in binary
+
+    def _gradient_steps(self, batches: Any, seeds: tf.Tensor, count: tf.Tensor) -> dict:
+        names: list[str] = []
+
+        def step(index: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            batch = tf.nest.map_structure(lambda stacked: stacked[index], batches)
+            figures = self.gradient_step(batch, seeds[index])
+            names[:] = figures
+            means = tf.stack([tf.reduce_mean(values) for values in figures.values()])
+            return index + 1, totals + tf.pad(means, [[0, _MOST_LOSSES - len(names)]])
+
+        _, totals = tf.while_loop(lambda index, _: index < count, step, (0, tf.zeros(_MOST_LOSSES)))
+        return dict(zip(names, tf.unstack(totals / tf.cast(count, tf.float32)), strict=False))

@@ -1,0 +1,119 @@
+"""The settings of the built-in learners.
+
+They stand apart from the learners, so that flags are checked before TensorFlow loads.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bmarl_tf.bayes.settings import PosteriorSettings
+from bmarl_tf.errors import UserError
+from bmarl_tf.networks import settings as networks
+from bmarl_tf.settings import Part, Settings, setting
+from bmarl_tf.training.settings import AlgorithmSettings
+
+HEADS = {
+    "bayesian": Part("bmarl_tf.bayes.head:BayesianHead", PosteriorSettings),
+    "point": Part("bmarl_tf.networks.heads:PointHead", networks.PointHeadSettings),
+    "ensemble": Part("bmarl_tf.networks.heads:EnsembleHead", networks.EnsembleHeadSettings),
+    "categorical": Part(
+        "bmarl_tf.networks.heads:CategoricalHead", networks.CategoricalHeadSettings
+    ),
+}
+MIXERS = {
+    "sum": Part("bmarl_tf.networks.mixers:Mixer", Settings),
+    "monotonic": Part("bmarl_tf.networks.mixers:MonotonicMixer", networks.MonotonicMixerSettings),
+    "particles": Part("bmarl_tf.networks.mixers:ParticleMixer", networks.ParticleMixerSettings),
+}
+
+
+class OffPolicySettings(AlgorithmSettings):
+    applies_to = "off-policy learners"
+
+    n_step: int = setting(3, "Rewards that a target sums before it bootstraps.", 1, 1000)
+    decay_updates: int = setting(
+        0, "Updates by which the step size has halved; 0 keeps it constant.", 0, 10**9
+    )
+    tau: float = setting(0.005, "Share τ of the way that targets move per update.", 1e-6, 1)
+    reward_outliers: str = setting(
+        "none",
+        "Rare, far rewards that count as faults, to be kept out of the scale and the posterior.",
+        choices=("none", "two_sided", "any"),
+    )
+    updates_per_episode: float = setting(1.0, "Gradient steps per episode.", 1e-4, 10_000)
+    schedule_steps: int = setting(
+        25,
+        "A longer episode counts once per this many steps towards warm-up, refits and updates.",
+        1,
+        10**7,
+    )
+    warmup: int = setting(50, "Episodes played before learning starts.", 0, 10**8)
+    warmup_steps: int = setting(
+        0, "Warm-up also lasts until replay holds this many steps.", 0, 10**10
+    )
+    buffer_size: int = setting(200_000, "Transitions that replay holds at most.", 1, 10**10)
+
+
+class ActorCriticSettings(OffPolicySettings):
+    applies_to = "actor-critics"
+
+    head: Any = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
+    batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)
+    logit_penalty: float = setting(1e-3, "Weight of the actors' mean squared logit.", 0, 1000)
+
+
+class DdpgSettings(ActorCriticSettings):
+    @classmethod
+    def validate(cls, values: Mapping[str, Any]) -> None:
+        if values["head"] == "bayesian":
+            raise UserError(f"{values['algorithm']} has no posterior; choose another head")
+
+
+class SoftActorCriticSettings(ActorCriticSettings):
+    applies_to = "BMARL and MAAC"
+
+    alpha: float = setting(0.01, "Entropy weight α, against standardised rewards.", 0, 1000)
+    usage_bonus: float = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
+    fade_updates: int = setting(
+        0,
+        "Updates by which the usage bonus is gone, and α and the logit penalty have halved; "
+        "0 keeps them constant.",
+        0,
+        10**9,
+    )
+    fresh_actions: bool = setting(False, "The actor's loss redraws the others' actions.")
+    encoder_size: int = setting(64, "Width of the critic's two encoders.", 1, 2048)
+
+
+class BmarlSettings(SoftActorCriticSettings):
+    applies_to = "BMARL"
+
+    feature_leak: float = setting(0.2, "Slope of the Integrator's last ReLU below zero.", 0, 1)
+    learned_weights: bool = setting(False, "Weigh Eq. 7's mean over the others by attention.")
+
+
+class QSettings(OffPolicySettings):
+    applies_to = "Q-learners"
+
+    epsilon: float = setting(0.02, "Final share ε of actions taken at random.", 0, 1)
+    epsilon_episodes: int = setting(
+        1000, "Episodes over which ε falls from 1, after warm-up.", 1, 10**8
+    )
+    batch_episodes: int = setting(16, "Episodes, or windows of them, per gradient step.", 1, 4096)
+    window: int = setting(128, "Steps that a gradient runs back through, at most.", 1, 10**4)
+
+
+class MixingSettings(QSettings):
+    applies_to = "VDN, QMIX and MMD-MIX"
+
+    mixer: Any = setting(
+        "sum", "Turns the agents' values into the team's.", code=True, parts=MIXERS
+    )
+
+    @classmethod
+    def validate(cls, values: Mapping[str, Any]) -> None:
+        if values["env"] == "predator_prey":
+            raise UserError(
+                f"{values['algorithm']} learns one value for the whole team, and predator_prey has "
+                "two sides with opposed rewards; use iql, or an actor-critic"
+            )

@@ -1,0 +1,140 @@
+"""The soft actor-critic: BMARL, its ablations and MAAC, by its critic and its head."""
+
+import abc
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf import seeds
+from bmarl_tf.algorithms.off_policy import OffPolicy
+from bmarl_tf.algorithms.settings import BmarlSettings, SoftActorCriticSettings
+from bmarl_tf.bayes.head import BayesianHead
+from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.actors import make_policy
+from bmarl_tf.networks.attention import attention_critic
+from bmarl_tf.networks.heads import Head, Layout
+from bmarl_tf.networks.integrator import integrator
+from bmarl_tf.ops import distributions, losses
+from bmarl_tf.ops.graphs import compiled
+from bmarl_tf.seeds import Purpose
+from bmarl_tf.training.replay import Transitions
+
+_RECENT = 0.2  # the share of replay whose errors are those to expect now
+
+
+class SoftActorCritic(OffPolicy):
+    """Holds the networks and the last layer, and takes the steps of Algorithm 1."""
+
+    Settings = SoftActorCriticSettings
+
+    def __init__(self, settings: Any, team: Team) -> None:
+        super().__init__(settings, team)
+        sharing, width = self.encoders.sharing, settings.hidden_size
+        self.policy, self.target_policy = (make_policy(self.encoders, width) for _ in range(2))
+        self.critic, self.target_critic = self.make_critic(), self.make_critic()
+        actions = sharing.per_network(team.n_actions)
+        self.head: Head = settings.head(Layout(sharing, actions, width, settings.gamma))
+        self.optimise(
+            [self.policy, self.critic, *self.head.live_layers],
+            [self.target_policy, self.target_critic, *self.head.target_layers],
+        )
+        self.regression_rows = compiled(self._regression_rows)
+
+    @abc.abstractmethod
+    def make_critic(self) -> keras.Model:
+        """The critic up to its last layer, with the Integrator's inputs and outputs."""
+
+    def refresh(self, before: int) -> dict[str, float]:
+        """Draws w, after a refit if one is due."""
+        if not isinstance(head := self.head, BayesianHead):
+            return {}
+        rng, replay, every = self.generator(Purpose.REFIT), self.replay, head.settings.refit_every
+        if before <= self.settings.warmup or self.clock // every > before // every:
+            head.outlier_share.assign(self.value_scaler.outlier_share)
+            rows = replay.draw(rng, head.settings.refit_size)
+            batch = self.transitions(replay, rows)
+            recent = replay.end - rows <= _RECENT * (replay.end - replay.oldest)
+            action = np.where(batch.counted, batch.action, -1)
+            fitted = self.regression_rows(batch, seeds.stateless(rng))
+            head.refit(*fitted, action, recent, replay.steps)
+        return {"posterior_std": head.draw(seeds.stateless(rng))}
+
+    def td_target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
+        """y [batch, N, 1], or the head's kind of it, from the target networks and w̄."""
+        log_policy, _ = self.target_policy(batch.next_observation, batch.next_legal)
+        action = distributions.sample(log_policy, seed)
+        features = self.target_critic([batch.next_observation, action, batch.next_present])
+        outputs, alpha = self.head.outputs(features, target=True), self._faded(self.settings.alpha)
+        return self.head.target(batch.reward, batch.discount, outputs, log_policy, alpha)
+
+    def gradient_step(self, batch: Transitions, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        settings, head, present = self.settings, self.head, batch.action >= 0
+        target = self.td_target(batch, seed[0])
+
+        def criticise(action: tf.Tensor) -> tf.Tensor:
+            return head.outputs(self.critic([batch.observation, action, present]))
+
+        with tf.GradientTape() as tape:
+            outputs = criticise(batch.action)
+            error = head.loss(head.taken(outputs, batch.action), target)
+            logits, _ = self.policy.logits(batch.observation)
+            log_policy = distributions.log_policy(logits, batch.legal)
+            if settings.fresh_actions:
+                with tape.stop_recording():
+                    outputs = criticise(distributions.sample(log_policy, seed[1]))
+            regret = losses.actor_loss(
+                log_policy, head.values(outputs), self._faded(settings.alpha)
+            )
+            regret += self._faded(settings.logit_penalty) * tf.reduce_mean(tf.square(logits), -1)
+            critic, actor = (
+                self.network_means(error, batch.counted),
+                self.network_means(regret, present),
+            )
+            if settings.usage_bonus:
+                usage = self.network_means(tf.exp(log_policy), present)
+                weight = settings.usage_bonus * tf.nn.relu(1 - self._fading())
+                actor -= weight * losses.usage_entropy(usage)
+            loss = tf.reduce_sum(critic + actor)
+        self.descend(tape.gradient(loss, self.live_weights))
+        return {"critic_loss": critic, "actor_loss": actor}
+
+    def memory_needs(self, steps: int | None) -> dict[str, int]:
+        needs = super().memory_needs(steps)
+        if isinstance(head := self.head, BayesianHead):
+            features = 4 * head.settings.refit_size * self.team.size * self.settings.hidden_size
+            needs |= head.posterior.memory_needs() | {"refits; lower refit_size": 6 * features}
+        return needs
+
+    def _regression_rows(self, batch: Transitions, seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """The features [batch, N, width], and the target and the mean's error [batch, N]."""
+        features = self.critic([batch.observation, batch.action, batch.action >= 0])
+        value = self.head.taken(self.head.outputs(features, target=True), batch.action)[..., 0]
+        target = self.td_target(batch, seed)[..., 0]
+        return features, target, value - target
+
+    def _fading(self) -> tf.Tensor:
+        """The updates so far, in units of `fade_updates`."""
+        every = self.settings.fade_updates
+        return tf.cast(self.optimizer.iterations, tf.float32) / every if every else tf.zeros([])
+
+    def _faded(self, weight: float) -> tf.Tensor:
+        return weight / (1 + self._fading())
+
+
+class Bmarl(SoftActorCritic):
+    Settings = BmarlSettings
+
+    def make_critic(self) -> keras.Model:
+        own = self.settings
+        return integrator(
+            self.encoders, own.encoder_size, own.hidden_size, own.feature_leak, own.learned_weights
+        )
+
+
+class Maac(SoftActorCritic):
+    def make_critic(self) -> keras.Model:
+        return attention_critic(
+            self.encoders, self.settings.encoder_size, self.settings.hidden_size
+        )

@@ -1,0 +1,112 @@
+"""Each algorithm's name, as a learner and its defaults. It does not load TensorFlow."""
+
+from typing import Any
+
+from bmarl_tf.algorithms import settings
+from bmarl_tf.settings import Part, Settings
+
+_ROVER, _COMMUNICATION = "rover_tower", "cooperative_communication"
+PARTICLES = (_ROVER, _COMMUNICATION, "predator_prey", "cooperative_navigation")
+# The paper's set-up. Each episode counts once, and agents of a role are interchangeable.
+PARTICLE_DEFAULTS = {
+    "n_step": 1,
+    "buffer_size": 10**6,
+    "schedule_steps": 10_000,
+    "agent_ids": False,
+    "feature_leak": 0.0,
+}
+
+
+def _learner(name: str, kind: type[Settings], **defaults: Any) -> Part:
+    return Part(f"bmarl_tf.algorithms.{name}", kind, defaults)
+
+
+# The paper leaves these two open. Without them the score ends just short of its 4.61.
+_BMARL = _learner("soft_actor_critic:Bmarl", settings.BmarlSettings).tuned_on(
+    _ROVER, updates_per_episode=3, alpha=0.005
+)
+_BMARL_PLUS = _learner(
+    "soft_actor_critic:Bmarl",
+    settings.BmarlSettings,
+    learned_weights=True,
+    share_roles=True,
+    forgetting=0.9,
+    count_once=True,
+    # An honest posterior on few steps is wide, and an actor would commit to its first draws.
+    warmup_steps=750,
+    tune_noise=True,
+    tune_prior=True,
+    usage_bonus=0.1,
+    fade_updates=1500,
+    decay_updates=2000,
+    learning_rate=3e-3,
+    tau=0.02,
+    prior_variance=0.1,
+    noise_variance=0.5,
+    alpha=0.005,
+    logit_penalty=3e-4,
+    batch_size=256,
+    refit_size=1024,
+    refit_every=30,
+).tuned_on(*PARTICLES, gamma=0.9)
+_BASELINE = {"decay_updates": 5000, "tau": 0.02}
+_MAAC = _learner(
+    "soft_actor_critic:Maac",
+    settings.SoftActorCriticSettings,
+    head="point",
+    fresh_actions=True,
+    learning_rate=2e-3,
+    batch_size=256,
+    **_BASELINE,
+).tuned_on(*PARTICLES, gamma=0.9)
+_MADDPG = (
+    _learner(
+        "ddpg:Ddpg",
+        settings.DdpgSettings,
+        head="point",
+        learning_rate=3e-3,
+        hidden_size=64,
+        batch_size=256,
+        **_BASELINE,
+    )
+    .tuned_on(*PARTICLES, gamma=0.9)
+    .tuned_on(_COMMUNICATION, gamma=0.8, learning_rate=6e-3, logit_penalty=1e-4, batch_size=128)
+)
+
+
+def _q_learner(name: str, kind: type[Settings]) -> Part:
+    learner = _learner(
+        f"q_learning:{name}",
+        kind,
+        share_roles=True,
+        agent_ids=True,
+        learning_rate=2e-3,
+        hidden_size=64,
+        updates_per_episode=0.5,
+        buffer_size=125_000,
+        schedule_steps=128,  # An update reads whole windows.
+        **_BASELINE,
+    )
+    return learner.tuned_on(*PARTICLES, gamma=0.9).tuned_on(
+        _COMMUNICATION, gamma=0.8, learning_rate=5e-3, tau=0.1, epsilon=0.05
+    )
+
+
+_MIXING = _q_learner("MixingQLearning", settings.MixingSettings)
+
+ALGORITHMS = {
+    "bmarl": _BMARL,
+    "bmarl_plus": _BMARL_PLUS,
+    "bmarl_no_entropy": _BMARL.with_defaults(alpha=0),
+    "bmarl_point": _BMARL.with_defaults(head="point"),
+    "bmarl_point_no_entropy": _BMARL.with_defaults(head="point", alpha=0),
+    "bmarl_ensemble": _BMARL.with_defaults(head="ensemble"),
+    "bmarl_c51": _BMARL.with_defaults(head="categorical"),
+    "maac": _MAAC,
+    "maddpg": _MADDPG,
+    "mad3pg": _MADDPG.with_defaults(head="categorical"),
+    "iql": _q_learner("QLearning", settings.QSettings).tuned_on(_ROVER, gamma=0.8, tau=0.1),
+    "vdn": _MIXING.tuned_on(_ROVER, gamma=0.8, learning_rate=4e-3, tau=0.1),
+    "qmix": _MIXING.with_defaults(mixer="monotonic"),
+    "mmd_mix": _MIXING.with_defaults(mixer="particles"),
+}

@@ -1,0 +1,1 @@
+"""The Bayesian last layer: its posterior, its evidence and its predictive intervals."""

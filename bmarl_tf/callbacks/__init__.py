@@ -1,0 +1,1 @@
+"""What happens between rounds: logging, evaluating, showing progress and stopping."""

@@ -1,0 +1,89 @@
+"""Shows a run's progress: as a bar in a terminal or a notebook, and as plain lines elsewhere."""
+
+import collections
+import shutil
+import statistics
+import sys
+import time
+import warnings
+
+from bmarl_tf.callbacks.status import Status
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # A notebook without ipywidgets gets the text bar.
+    from tqdm.auto import tqdm
+
+LINE_EVERY_SECONDS = 10
+_ROUNDS_NEEDED = 15
+_ROUNDS_REMEMBERED = 200
+
+
+def _scores(row: dict[str, float]) -> list[str]:
+    """The return, or each role's where they differ, and the episodes' length."""
+    if not row:
+        return []
+    prefix = "reward_per_episode_"
+    roles = {k.removeprefix(prefix): f"{v:.4g}" for k, v in row.items() if k.startswith(prefix)}
+    alike = len(set(roles.values())) == 1
+    shown = [f"{row['reward_per_episode']:.4g}"] if alike else map(" ".join, roles.items())
+    return [f"return {' '.join(shown)}", f"length {row['episode_length']:.4g}"]
+
+
+class Pace:
+    """Estimates the time left from the latest rounds."""
+
+    def __init__(self) -> None:
+        self._rounds: collections.deque[float] = collections.deque(maxlen=_ROUNDS_REMEMBERED)
+        self._last: tuple[float, int] | None = None
+
+    def seconds_each(self, now: float, spent: int) -> float | None:
+        """Per episode or step of the budget, after a round. None until there are enough rounds."""
+        if not self._last or spent > self._last[1]:
+            if self._last:
+                self._rounds.append((now - self._last[0]) / (spent - self._last[1]))
+            self._last = (now, spent)
+        # The slowest is left out: the first round that learns is mostly compiling.
+        usual = sorted(self._rounds)[:-1]
+        return statistics.fmean(usual) if len(usual) >= _ROUNDS_NEEDED else None
+
+
+class Progress:
+    def __init__(self, start: Status) -> None:
+        self._total, self._unit = start.config.budget, start.config.budget_unit.removesuffix("s")
+        self._pace, self._printed, self._bar = Pace(), time.monotonic(), None
+        if start.finished:
+            print(f"{start.run_dir} has finished; a larger --{self._unit}s extends it.", flush=True)
+            return
+        verb = f"Resuming from {self._unit} {start.spent:,}" if start.step else "Training"
+        goal = f"{self._unit} {self._total:,}"
+        print(f"{verb} to {goal} in {start.run_dir} (compiling first)", flush=True)
+        if (terminal := sys.stdout.isatty()) or "ipykernel" in sys.modules:
+            # Left to itself, tqdm shows nothing on a terminal that reports no size.
+            size = {"ncols": shutil.get_terminal_size().columns - 1, "nrows": 2} if terminal else {}
+            self._bar = tqdm(
+                total=self._total,
+                initial=start.spent,
+                file=sys.stdout,
+                bar_format="{percentage:3.0f}% |{bar}| {n:,}/{total:,}{postfix}",
+                mininterval=0.5,
+                miniters=1,
+                **size,
+            )
+
+    def __call__(self, status: Status) -> None:
+        now, spent = time.monotonic(), min(status.spent, self._total)
+        news, pace = _scores(status.metrics), self._pace.seconds_each(now, spent)
+        if status.evaluation:
+            news.append(f"evaluated {status.evaluation['reward_per_episode']:.4g}")
+        if pace:
+            news.append(f"{tqdm.format_interval((self._total - spent) * pace)} left")
+        if self._bar is not None:
+            self._bar.set_postfix_str(", ".join(news), refresh=False)
+            self._bar.update(spent - self._bar.n)
+        elif status.finished or now - self._printed >= LINE_EVERY_SECONDS:
+            print(", ".join([f"{self._unit} {spent:,}/{self._total:,}", *news]), flush=True)
+            self._printed = now
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

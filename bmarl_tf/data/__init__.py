@@ -1,1 +1,0 @@
-"""Experience: how it is laid out, collected and replayed."""

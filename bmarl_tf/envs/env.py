@@ -1,0 +1,128 @@
+"""The interface of every environment. C counts copies and N agents."""
+
+import abc
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf.envs.team import Team
+
+
+class TimeStep(NamedTuple):
+    """What a batch of copies shows after a reset or a step."""
+
+    observation: tf.Tensor  # float32 [C, N, obs_dim], zero-padded
+    legal: tf.Tensor  # bool [C, N, actions]
+    present: tf.Tensor  # bool [C, N]: the agent acts next, or would but for truncation
+    global_state: tf.Tensor  # float32 [C, state_size]
+    reward: tf.Tensor  # float32 [C, N]: to learn from
+    raw_reward: tf.Tensor  # float32 [C, N]: the environment's own, to score by
+    terminated: tf.Tensor  # bool [C, N]: no value follows for this agent
+    final: tf.Tensor  # bool [C]: the episode is over, and this is its final observation
+    step: tf.Tensor  # int32 [C]: steps so far in the episode
+    info: tf.Tensor  # float32 [C, infos]: the last info's numbers where `final`; NaN if missing
+
+
+class Env(abc.ABC):
+    """A batch of copies that reset themselves.
+
+    After an episode's final observation, that copy's next step is its reset: nobody acts in it,
+    and it does not count as a step. Gymnasium calls this next-step autoreset.
+    """
+
+    team: Team
+    copies: int
+    compiled: bool  # whether `reset` and `step` compile with XLA
+    info_names: list[str]  # of the first columns of `TimeStep.info`
+
+    @abc.abstractmethod
+    def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
+        """Starts every copy, from a stateless seed. Returns a nest of tensors as the state."""
+
+    @abc.abstractmethod
+    def step(
+        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        """Goes on from `timestep`. `action` is int32 [C, N], and -1 for those who do not act."""
+
+    @abc.abstractmethod
+    def frame(self, state: Any) -> np.ndarray:
+        """A picture of the first copy, uint8 [height, width, 3]."""
+
+    def raise_failure(self) -> None:  # noqa: B027
+        """Raises the exception, if any, that TensorFlow wrapped when a step failed."""
+
+    def save(self) -> dict[str, np.ndarray]:
+        """Whatever resuming needs besides the state."""
+        return {}
+
+    def restore(self, saved: dict[str, np.ndarray]) -> np.ndarray:
+        """Goes back to `save`'s moment. Returns the copies whose episodes were lost, bool [C]."""
+        return np.zeros(self.copies, bool)
+
+    def repeatable(self) -> bool:
+        """Whether the seed appears to decide the episodes."""
+        return True
+
+    def close(self) -> None:  # noqa: B027
+        """Frees the copies."""
+
+
+class CompiledEnv(Env):
+    """Makes self-resetting copies of an environment that is two pure functions."""
+
+    compiled = True
+    batch_axis = 0  # of each tensor of the state: 0 or -1
+
+    def __init__(self, team: Team, copies: int, max_episode_steps: int | None) -> None:
+        self.team, self.copies, self.info_names = team, copies, []
+        self._limit = max_episode_steps
+
+    @abc.abstractmethod
+    def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
+        """Steps every copy, finished or not. `step` and `present` are filled in afterwards."""
+
+    def timestep(self, observation: tf.Tensor, **given: tf.Tensor) -> TimeStep:
+        """The fields that are not `given` are those of an episode's start, without masks."""
+        team, agents = self.team, [self.copies, self.team.size]
+        reward = given.get("reward", tf.zeros(agents))
+        return TimeStep(
+            observation=observation,
+            legal=tf.broadcast_to(team.real_actions, [*agents, team.actions]),
+            present=tf.ones(agents, tf.bool),
+            global_state=tf.zeros([self.copies, 0]),
+            reward=reward,
+            raw_reward=reward,
+            terminated=tf.zeros(agents, tf.bool),
+            final=tf.zeros(self.copies, tf.bool),
+            step=tf.zeros(self.copies, tf.int32),
+            info=tf.fill([self.copies, len(self.info_names)], np.nan),
+        )._replace(**given)
+
+    def step(
+        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        state, after = self.advance(state, tf.maximum(action, 0), ~seed)
+        step = timestep.step + 1
+        final = after.final | (step >= self._limit) if self._limit else after.final
+        after = after._replace(present=~after.terminated, final=final, step=step)
+
+        def restarted() -> tuple[Any, TimeStep]:
+            fresh, first = self.reset(seed)
+            return (
+                _select(timestep.final, fresh, state, self.batch_axis),
+                _select(timestep.final, first, after, 0),
+            )
+
+        return tf.cond(tf.reduce_any(timestep.final), restarted, lambda: (state, after))
+
+
+def _select(mask: tf.Tensor, chosen: Any, otherwise: Any, axis: int) -> Any:
+    """`tf.where` over two nests, with `mask` [C] along their first or last axis."""
+
+    def where(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        trailing = 0 if axis else left.shape.rank - 1
+        return tf.where(tf.reshape(mask, [-1] + [1] * trailing), left, right)
+
+    return tf.nest.map_structure(where, chosen, otherwise)

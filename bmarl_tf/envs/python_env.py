@@ -1,0 +1,175 @@
+"""A PettingZoo or Gymnasium environment, called from TensorFlow's loop."""
+
+import array
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf.envs.copies import Copies, Steps
+from bmarl_tf.envs.env import Env, TimeStep
+from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.envs.workers import Workers
+
+MAX_INFOS = 64
+_PROBE_STEPS = 20
+
+_log = logging.getLogger(__name__)
+
+
+class PythonEnv(Env):
+    """Its state lives in the copies, which cannot be saved without pickle.
+
+    So it keeps each copy's actions since the last reset, and `restore` plays them again.
+    """
+
+    compiled = False
+
+    def __init__(self, settings: EnvSettings, first: Any = None) -> None:
+        self._copies = Workers(settings) if settings.workers else Copies(settings, first)
+        self.team, self.copies, self.info_names = self._copies.team, settings.num_envs, []
+        self._limit, self._warned = settings.max_episode_steps, set[str]()
+        self._failure: BaseException | None = None
+        self._idle = np.full((self.copies, self.team.size), -1, np.int32)
+
+    def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
+        return (), self._call(self._reset, seed)
+
+    def step(
+        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        return (), self._call(self._step, action, timestep.final)
+
+    def frame(self, state: Any) -> np.ndarray:
+        return self._copies.frame()
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure from None
+
+    def save(self) -> dict[str, np.ndarray]:
+        self.team.masks.update(self._copies.masks())
+        return {
+            "seed": self._seed,
+            "episodes": self._episodes,
+            "lengths": np.array([len(actions) for actions in self._actions]),
+            "actions": np.concatenate(self._actions),
+            "observation": self._now.observation,
+            "final": self._now.final,
+            "info_names": np.array(self.info_names, str),
+        }
+
+    def restore(self, saved: dict[str, np.ndarray]) -> np.ndarray:
+        self._seed, self._episodes = saved["seed"], saved["episodes"]
+        self.info_names[:] = saved["info_names"].tolist()
+        played = np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])
+        self._actions = [array.array("h", actions.tobytes()) for actions in played]
+        steps = saved["lengths"] // self.team.size
+        now = self._copies.step(self._idle, self._seeds(), self._episodes)
+        lost = np.zeros(self.copies, bool)
+        for step in range(steps.max()):
+            action = self._idle.copy()
+            for copy in np.flatnonzero(steps > step):
+                action[copy] = played[copy].reshape(steps[copy], -1)[step]
+            # An episode that has taken another course may not allow these actions.
+            allowed = np.take_along_axis(now.legal, action[..., None], 2)[..., 0]
+            fits = ((action >= 0) == now.present) & (allowed | (action < 0))
+            lost |= (steps > step) & (now.final | ~fits.all(1))
+            action[lost] = -1
+            now = self._copies.step(action, np.full(self.copies, -1), self._episodes)
+        self._now = now
+        lost |= (now.observation != saved["observation"]).any((1, 2)) | now.final
+        return lost & ~saved["final"]
+
+    def repeatable(self) -> bool:
+        """Plays the first copy twice, from the same seeds and with the same actions."""
+
+        def course() -> list[bytes]:
+            rng, seen = np.random.default_rng(0), []
+            action, now, episode = self._idle.copy(), None, np.zeros(self.copies, int)
+            for _ in range(_PROBE_STEPS):
+                seeds = np.full(self.copies, -1)
+                if now is None or now.final[0]:
+                    seeds[0], episode = rng.integers(2**31), episode + 1
+                now = self._copies.step(action, seeds, episode)
+                drawn = (now.legal[0] * (1 + rng.random(now.legal[0].shape))).argmax(1)
+                action[0] = np.where(now.present[0], drawn, -1)
+                seen += [now.observation[0].tobytes(), now.reward[0].tobytes()]
+            return seen
+
+        return course() == course()
+
+    def close(self) -> None:
+        self._copies.close()
+
+    def _call(self, function: Any, *inputs: tf.Tensor) -> TimeStep:
+        def guarded(*arrays: np.ndarray) -> list[np.ndarray]:
+            try:
+                return function(*arrays)
+            except BaseException as error:
+                self._failure = error
+                raise
+
+        team, copies = self.team, self.copies
+        agents = [copies, team.size]
+        specs = {
+            "observation": (tf.float32, [*agents, team.obs_dim]),
+            "legal": (tf.bool, [*agents, team.actions]),
+            "present": (tf.bool, agents),
+            "reward": (tf.float32, agents),
+            "terminated": (tf.bool, agents),
+            "final": (tf.bool, [copies]),
+            "step": (tf.int32, [copies]),
+            "info": (tf.float32, [copies, MAX_INFOS]),
+        }
+        outputs = tf.numpy_function(guarded, inputs, [dtype for dtype, _ in specs.values()])
+        for output, (_, shape) in zip(outputs, specs.values(), strict=True):
+            output.set_shape(shape)
+        fields = dict(zip(specs, outputs, strict=True))
+        return TimeStep(**fields, raw_reward=fields["reward"], global_state=tf.zeros([copies, 0]))
+
+    def _reset(self, seed: np.ndarray) -> list[np.ndarray]:
+        self._seed, self._episodes = seed.copy(), np.arange(self.copies) + 1 - self.copies
+        self._actions = [array.array("h") for _ in range(self.copies)]
+        return self._step(self._idle, np.ones(self.copies, bool))
+
+    def _seeds(self, chosen: Any = True) -> np.ndarray:
+        """Each episode's seed follows from its number, whatever happened in the others."""
+        seeds = np.full(self.copies, -1)
+        for copy in np.flatnonzero(np.broadcast_to(chosen, self.copies)):
+            key = [*self._seed.view(np.uint32), self._episodes[copy]]
+            seeds[copy] = np.random.SeedSequence(key).generate_state(1)[0] >> 1
+        return seeds
+
+    def _step(self, action: np.ndarray, restart: np.ndarray) -> list[np.ndarray]:
+        self._episodes = self._episodes + self.copies * restart
+        for copy, numbers in enumerate(action.tolist()):
+            if restart[copy]:
+                del self._actions[copy][:]
+            else:
+                self._actions[copy].extend(numbers)
+        self._now = now = self._copies.step(action, self._seeds(restart), self._episodes)
+        return [*now[:-1], self._info(now)]
+
+    def _info(self, now: Steps) -> np.ndarray:
+        info, names = np.full((self.copies, MAX_INFOS), np.nan, np.float32), self.info_names
+        for copy in np.flatnonzero(now.final):
+            if now.step[copy] == self._limit:
+                self._warn(
+                    f"an episode reached {self._limit:,} steps and was truncated; "
+                    "max_episode_steps sets this limit"
+                )
+            for name, value in now.info[copy].items():
+                if name not in names and len(names) < MAX_INFOS:
+                    names.append(name)
+                if name in names:
+                    info[copy, names.index(name)] = value
+                else:
+                    self._warn(f"only the first {MAX_INFOS} numbers in the infos are logged")
+        return info
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning(message)

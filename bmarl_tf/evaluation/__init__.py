@@ -1,0 +1,1 @@
+"""Scores, calibration and videos of a team on fresh episodes."""

@@ -1,0 +1,80 @@
+"""Who plays, and where, when a run is evaluated."""
+
+import dataclasses
+import math
+from typing import Any
+
+from bmarl_tf.config import Config
+from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.errors import UserError
+from bmarl_tf.networks.policy import Policy
+from bmarl_tf.run import Run
+from mpe_envs import catalog
+
+_OUTSIDE_EPISODES, _BUNDLED_EPISODES = 100, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """`other_role` is played by `other_run`, and `random_role` at random."""
+
+    run: Run
+    greedy: bool = False
+    random_role: str = ""
+    other_run: Run | None = None
+    other_role: str = ""
+    env: Any = None  # This and the rest are the run's own, if None.
+    env_kwargs: dict[str, Any] | None = None
+    observation_noise: float | None = None
+    action_drop: float | None = None
+    workers: int | None = None
+
+    @classmethod
+    def of(cls, run: Run, lineup: dict[str, Any]) -> "Match":
+        """Checks what a user gave."""
+        names = [field.name for field in dataclasses.fields(cls)][1:]
+        for name in lineup.keys() - names:
+            raise UserError(catalog.unknown("keyword", name, names))
+        for name, given in {"run": run, "other_run": lineup.get("other_run") or run}.items():
+            if not isinstance(given, Run):
+                raise UserError(f"{name} must come from bmarl_tf.load or train, not be {given!r}")
+        return cls(run, **lineup)
+
+    def policy(self) -> Policy:
+        team, policy = self.run.team, self.run.team_policy
+        if bool(self.other_run) != bool(self.other_role):
+            raise UserError("other_run and other_role go together: a run, and the role it plays")
+        if self.other_run:
+            self.other_run.team.require_fit(team, self.other_run.path)
+            swapped = team.members(self.other_role, "other_role")
+            policy = policy.with_seats(self.other_run.team_policy, swapped)
+        if self.greedy:
+            policy = policy.with_epsilon(0.0, team.agents)
+        if self.random_role:
+            policy = policy.with_epsilon(1.0, team.members(self.random_role, "random_role"))
+        return policy
+
+    def usual_episodes(self) -> int:
+        outside = Config(env=self.env or self.run.config.env).outside
+        return _OUTSIDE_EPISODES if outside else _BUNDLED_EPISODES
+
+    def env_settings(self) -> EnvSettings:
+        """No process gets more copies than in training, as a simulator may be one per process."""
+        own = self.run.config
+        place = Config(env=self.env or own.env)
+        names = [
+            "common_reward",
+            "reward_noise",
+            "reward_spikes",
+            "observation_noise",
+            "action_drop",
+        ]
+        if place.outside and own.outside:
+            names += ["env_kwargs", "action_bins", "max_episode_steps", "workers"]
+        settings = {k: getattr(own, k) for k in names + ["env_kwargs"] * (place.env == own.env)}
+        settings |= {
+            k: v for k, v in vars(self).items() if k in EnvSettings.declared() and v is not None
+        }
+        config = Config(**settings | {"env": place.env})
+        per_process = math.ceil(own.num_envs / (own.workers or 1))
+        return config.of(EnvSettings).replace(num_envs=per_process * (config.workers or 1))

@@ -1,1 +1,0 @@
-"""Learners: objects that act, observe, refresh and update."""

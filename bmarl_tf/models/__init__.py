@@ -1,1 +1,0 @@
-"""Keras networks with the agents stacked on the first axis, and the posterior."""

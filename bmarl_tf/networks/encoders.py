@@ -1,0 +1,134 @@
+"""From raw observations to the first hidden layer, for actors and critics alike."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from bmarl_tf import plugins
+from bmarl_tf.envs.spaces import Spaces
+from bmarl_tf.envs.team import Team
+from bmarl_tf.errors import UserError
+from bmarl_tf.networks.settings import NetworkSettings
+from bmarl_tf.networks.sharing import Sharing
+from bmarl_tf.ops.moments import Moments, divisor
+from bmarl_tf.state import Stateful
+
+LINEAR_RANGE = 10.0
+
+
+def dense(units: int, name: str | None = None, activation: Any = None) -> keras.Layer:
+    """A dense layer whose weights start within ±1 / √inputs."""
+    initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
+    return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
+
+
+def compress(standardised: tf.Tensor) -> tf.Tensor:
+    """The identity within ±10, and logarithmic beyond, so that far values stay distinct."""
+    excess = ops.maximum(ops.abs(standardised) / LINEAR_RANGE, 1.0)
+    return standardised * ((ops.log(excess) + 1.0) / excess)
+
+
+def structured(flat: tf.Tensor, spaces: Spaces) -> Any:
+    """[rows, obs_dim] in the shape of the observation space. Discrete parts stay one-hot."""
+    tree: dict[Any, Any] = {}
+    start = 0
+    for leaf in spaces.leaves:
+        shape = leaf.shape if leaf.shape and not leaf.ranges else (leaf.size,)
+        *branches, name = ("root", *leaf.path)
+        node = tree
+        for key in branches:
+            node = node.setdefault(key, {})
+        node[name] = ops.reshape(flat[:, start : start + leaf.size], (-1, *shape))
+        start += leaf.size
+
+    def with_lists(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        children = {key: with_lists(child) for key, child in node.items()}
+        return list(children.values()) if list(node) == list(range(len(node))) else children
+
+    return with_lists(tree["root"])
+
+
+class Scaler(Stateful):
+    """Standardises each component by its running moments, with stock Keras layers alone."""
+
+    def __init__(self, size: int, name: str) -> None:
+        self.moments, self.compress = Moments(size), compress
+        # Frozen, this is (x - mean) / deviation. Keras' Normalization would fix both in a graph.
+        self.layer = keras.layers.BatchNormalization(
+            epsilon=0.0, center=False, scale=False, trainable=False, name=name
+        )
+        self.layer.build((None, size))
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        return self.compress(self.layer(rows))
+
+    def observe(self, rows: np.ndarray) -> None:
+        """Takes in [rows, size]."""
+        (moments := self.moments).add(rows)
+        self.layer.moving_mean.assign(moments.mean.astype("f"))
+        self.layer.moving_variance.assign(divisor(moments.variance, moments.mean).astype("f") ** 2)
+
+
+class Encoders(Stateful):
+    """Each network's observation scaling, and a maker of the layers that follow it."""
+
+    def __init__(self, settings: NetworkSettings, team: Team) -> None:
+        self.team, self._settings = team, settings
+        self.sharing = Sharing.of(team, settings.share_roles)
+        self.spaces: list[Spaces] = self.sharing.per_network(team.spaces)
+        self.scalers = [Scaler(s.obs_dim, f"scaling_{i}") for i, s in enumerate(self.spaces)]
+
+    def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
+        """Takes raw observations [..., N, obs_dim] into the scaling, where `present` [..., N]."""
+        for scaler, spaces, members in zip(
+            self.scalers, self.spaces, self.sharing.members, strict=True
+        ):
+            scaler.observe(observation[..., members, : spaces.obs_dim][present[..., members]])
+
+    def scaled(self, observation: tf.Tensor) -> list[tf.Tensor]:
+        """Raw [batch, N, obs_dim] -> each network's scaled rows, without their padding."""
+        rows = zip(self.scalers, self.sharing.split(observation), self.spaces, strict=True)
+        return [scaler(own[:, : spaces.obs_dim]) for scaler, own, spaces in rows]
+
+    def encode(self, network: int, scaled: tf.Tensor) -> tf.Tensor:
+        """Passes one network's rows through a new instance of the user's encoder, if any."""
+        if not (source := self._settings.encoder):
+            return scaled
+        name = plugins.name_of(source)
+        with plugins.users_code(f"the encoder {name}"):
+            if not isinstance(layer := plugins.imported(source, "encoder")(), keras.Layer):
+                raise UserError(f"the encoder {name} returned {layer!r:.40}, not a Keras layer")
+            layer.name = f"encoder_{network}"  # One that was named would clash with its siblings.
+            features = layer(structured(scaled, self.spaces[network]))
+            return keras.layers.Flatten()(features)
+
+    def has_ids(self, network: int) -> bool:
+        return bool(self._settings.agent_ids) and len(self.sharing.members[network]) > 1
+
+    def first_layer(
+        self, network: int, rows: tf.Tensor, units: int, name: str, ids: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """A new dense layer, plus an embedding of the agent's id where the network has those.
+
+        Without `ids` [rows], the rows are those of `Sharing.split`.
+        """
+        hidden, agents = dense(units, name)(rows), len(self.sharing.members[network])
+        if not self.has_ids(network):
+            return hidden
+        limit = (rows.shape[-1] + agents) ** -0.5  # as if a one-hot id were a further input
+        initializer = keras.initializers.RandomUniform(-limit, limit)
+        embedding = keras.layers.Embedding(agents, units, initializer, name=f"{name}_id")
+        if ids is not None:
+            return hidden + embedding(ids)
+        by_agent = ops.reshape(hidden, (-1, agents, units))
+        return ops.reshape(by_agent + embedding(agent_ids(by_agent)), (-1, units))
+
+
+def agent_ids(values: tf.Tensor) -> tf.Tensor:
+    """0 to N - 1 as [1, N], from any [batch, N, size], since a layer needs a symbolic input."""
+    return ops.cumsum(ops.ones_like(values[:1, :, 0], "int32"), 1) - 1

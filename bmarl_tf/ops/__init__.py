@@ -1,0 +1,1 @@
+"""Pure functions: distributions, losses, returns and running moments."""

@@ -1,0 +1,139 @@
+"""A trained run, ready to act."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from bmarl_tf import seeds
+from bmarl_tf.config import Config
+from bmarl_tf.critic import Critic, Values
+from bmarl_tf.envs.spaces import MASK, mask_in
+from bmarl_tf.errors import UserError
+from bmarl_tf.networks.standalone import standalone_policy
+from bmarl_tf.ops.graphs import compiled
+from bmarl_tf.state import Arrays
+from bmarl_tf.storage import format2
+from bmarl_tf.storage.policies import load_policy
+from bmarl_tf.training.metrics import Metrics
+from bmarl_tf.training.table import Table
+from mpe_envs import catalog
+
+
+def current(config: Config, state: Arrays) -> Arrays:
+    """A checkpoint's state in today's format."""
+    return state if "format" in state else format2.migrated(config, state)
+
+
+class Run:
+    """A run's policies, settings and metrics, as of one checkpoint.
+
+    Acting needs neither the environment nor the algorithm.
+    """
+
+    def __init__(self, path: Path, config: Config, state: Arrays) -> None:
+        self.path, self.config, self.state = path, config, current(config, state)
+        self.episode, self.step = int(self.state["episode"]), int(self.state["step"])
+        self.team_policy = policy = load_policy(self.state, config.encoder)
+        self.team = policy.team
+        metrics = Metrics(self.team, config.log_every)
+        metrics.restore(self.state)
+        self.metrics = metrics.with_remainder(float(self.state["seconds"])).columns()
+        self.evaluations = Table.restored(self.state, "evaluations").columns()
+        self._rng = seeds.generator(config.seed, seeds.Purpose.ACT)
+        greedy = policy.with_epsilon(0.0, self.team.agents)
+        self._act = {False: compiled(policy.act), True: compiled(greedy.act)}
+        self.reset()
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run has spent its budget."""
+        return self.config.spent(self.episode, self.step) >= self.config.budget
+
+    def reset(self) -> None:
+        """Clears the memory of recurrent agents. Call it as each episode starts."""
+        self._memory = np.zeros([1, self.team.size, self.team_policy.memory_size], np.float32)
+
+    def act(
+        self,
+        observations: Mapping[Any, Any],
+        greedy: bool = False,
+        *,
+        infos: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Any]:
+        """An action for each agent given, drawn from its policy unless `greedy`.
+
+        `infos` is needed where the environment puts its action masks there.
+        """
+        given, seed = self._encode(observations, infos), seeds.stateless(self._rng)
+        choice = self._act[bool(greedy)](*given, self._memory, seed)
+        self._memory, numbers = choice.memory, choice.action.numpy()[0]
+        places = {agent: self._place(agent) for agent in observations}
+        return {agent: self.team.spaces[i].action(numbers[i]) for agent, i in places.items()}
+
+    def policy(self, agent: Any) -> keras.Model:
+        """One agent's policy for batches, with the tensors of its exported signature."""
+        name = self.team.agents[index := self._place(agent)]
+        seat = self.team_policy.seats[name]
+        return standalone_policy(seat, self.team.spaces[index], name in self.team.masks)
+
+    def values(
+        self,
+        observations: Mapping[Any, Any],
+        actions: Mapping[Any, Any],
+        *,
+        infos: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Values]:
+        """For each agent in play, what each of its actions is worth if the others take theirs."""
+        team = self.team
+        observation, legal, present = self._encode(observations, infos)
+        places = {agent: self._place(agent) for agent in observations}
+        action = np.full((1, team.size), -1, np.int32)
+        for agent, index in places.items():
+            if agent not in actions:
+                raise UserError(f"{agent} has an observation but no action")
+            try:
+                action[0, index] = team.spaces[index].number(actions[agent])
+            except ValueError as error:
+                raise UserError(f"{agent}'s {error}") from None
+        figures = np.array(self._values(observation, legal, action, present))[:, 0]
+        return {agent: Values(*figures[:, i, : team.n_actions[i]]) for agent, i in places.items()}
+
+    @functools.cached_property
+    def critic(self) -> Critic:
+        return Critic(self.config, self.team, self.state)
+
+    @functools.cached_property
+    def _values(self) -> Any:
+        return compiled(self.critic.values)
+
+    def _place(self, agent: Any) -> int:
+        if str(agent) not in self.team.index:
+            raise UserError(catalog.unknown("agent", str(agent), self.team.agents))
+        return self.team.index[str(agent)]
+
+    def _encode(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """PettingZoo's dictionaries as observation [1, N, obs_dim], legal and present [1, N]."""
+        team = self.team
+        if not isinstance(observations, Mapping):
+            raise UserError(f"observations must be a dictionary by agent: {', '.join(team.agents)}")
+        padded = np.zeros((team.size, team.obs_dim), np.float32)
+        legal, present = team.real_actions, np.zeros(team.size, bool)
+        for agent, observation in observations.items():
+            index = self._place(agent)
+            if infos is None and team.masks.get(str(agent)) == "info":
+                raise UserError(f"{agent}'s {MASK} is in its info; give infos=infos")
+            spaces, present[index] = team.spaces[index], True
+            try:
+                padded[index, : spaces.obs_dim] = spaces.flatten(observation)
+                for container in (infos or {}).get(agent), observation:
+                    if (mask := mask_in(container)) is not None:
+                        legal[index, : len(spaces.table)] = spaces.legal(mask)
+            except ValueError as error:
+                raise UserError(f"{agent}'s {error}") from None
+        return padded[None], legal[None], present[None]

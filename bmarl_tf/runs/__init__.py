@@ -1,1 +1,0 @@
-"""Training runs, and the folders that hold them."""

@@ -1,0 +1,85 @@
+"""Finds all that an algorithm has learned, by walking its attributes."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf.errors import UserError
+
+Arrays = dict[str, np.ndarray]
+
+
+class Stateful:
+    """An object whose attributes go into checkpoints.
+
+    Those are its Keras layers and optimizers, its variables and its other `Stateful`s, also in
+    lists and dictionaries, and its NumPy arrays and numbers whose names have no underscore first.
+    """
+
+
+class Slot(NamedTuple):
+    value: Any
+    assign: Callable[[Any], Any]
+    learned: bool  # false for an optimizer's variables and for counters, which a new run restarts
+
+    @property
+    def is_variable(self) -> bool:
+        return isinstance(self.value, keras.Variable | tf.Variable)
+
+
+def _walk(value: Any, name: str, learned: bool = True) -> Iterator[tuple[str, Slot]]:
+    if isinstance(value, keras.Layer | keras.Optimizer):
+        if not value.built:
+            raise UserError(f"build {name} in the algorithm's __init__, so that it can be restored")
+        layer = isinstance(value, keras.Layer)
+        yield from _walk(list(value.weights if layer else value.variables), name, layer)
+    elif isinstance(value, keras.Variable | tf.Variable):
+        yield name, Slot(value, value.assign, learned)
+    elif isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _walk(item, f"{name}/{key}", learned)
+    elif isinstance(value, Stateful):
+        for key, item in vars(value).items():
+            if not isinstance(item, np.ndarray | np.generic | int | float):
+                yield from _walk(item, f"{name}/{key}")
+            elif not key.startswith("_"):
+                assign = functools.partial(_set, value, key)
+                yield f"{name}/{key}", Slot(item, assign, isinstance(item, np.ndarray))
+
+
+def _set(owner: Stateful, key: str, value: np.ndarray) -> None:
+    setattr(owner, key, value.copy() if value.ndim else value.item())
+
+
+def slots(owner: Stateful, prefix: str = "algorithm") -> dict[str, Slot]:
+    """Each piece of state once, under the first name that leads to it."""
+    found: dict[Any, tuple[str, Slot]] = {}
+    for name, slot in _walk(owner, prefix):
+        found.setdefault(id(slot.value) if slot.is_variable else name, (name, slot))
+    return dict(found.values())
+
+
+def capture(owner: Stateful) -> Arrays:
+    return {name: np.array(slot.value) for name, slot in slots(owner).items()}
+
+
+def restore(targets: Mapping[str, Slot], state: Mapping[str, np.ndarray]) -> None:
+    for name, slot in targets.items():
+        if name not in state or (slot.is_variable and state[name].shape != tuple(slot.value.shape)):
+            raise UserError(f"the checkpoint does not fit the algorithm's networks, at {name}")
+        slot.assign(state[name])
+
+
+def under(prefix: str, state: Mapping[str, np.ndarray]) -> Arrays:
+    """The arrays whose names start with `prefix` and a slash, without those."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): x for name, x in state.items() if name.startswith(start)}
+
+
+def prefixed(**groups: Mapping[str, np.ndarray]) -> Arrays:
+    """Merges dictionaries, putting each one's keyword and a slash before its keys."""
+    return {f"{name}/{key}": x for name, group in groups.items() for key, x in group.items()}

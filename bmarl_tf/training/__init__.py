@@ -1,0 +1,1 @@
+"""The rollout, replay and the loop, which serve every algorithm and environment."""

@@ -1,0 +1,59 @@
+"""What the loop needs of an algorithm."""
+
+import abc
+import math
+from typing import Any
+
+import keras
+
+from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.encoders import Encoders
+from bmarl_tf.networks.policy import Policy
+from bmarl_tf.state import Stateful, slots
+from bmarl_tf.training.replay import Replay
+from bmarl_tf.training.settings import AlgorithmSettings
+from bmarl_tf.training.trajectory import Trajectory
+
+
+class Algorithm(Stateful, abc.ABC):
+    """Owns its networks, gives its policy, and learns from trajectories.
+
+    Its attributes are saved and restored as `Stateful` says, so build every model and optimizer in
+    `__init__`. Layers that are made there start from the run's seed.
+    """
+
+    Settings: type[AlgorithmSettings] = AlgorithmSettings
+
+    policy: Policy  # as it plays in training; a stored one explores with no `epsilon`
+    replay: Replay | None = None  # saved in segments, if there is one
+    rollout_length = 32  # rows per trajectory
+    ends_rounds_early = False  # whether a round also ends with each `num_envs`-th episode
+    warming_up = False
+
+    def __init__(self, settings: Any, team: Team) -> None:
+        self.settings, self.team = settings, team
+        self.encoders = Encoders(settings, team)
+
+    @abc.abstractmethod
+    def learn(self, trajectory: Trajectory) -> dict[str, float]:
+        """Returns the metrics to log, by name."""
+
+    def batch_rows(self) -> int:
+        """The most steps that a gradient is taken over, for the estimate of memory."""
+        return self.rollout_length * self.settings.num_envs
+
+    def memory_needs(self, steps: int | None) -> dict[str, int]:
+        """The bytes that a run of `steps` more steps, if known, is yet to allocate, by purpose."""
+        shapes = [
+            s.value.shape for s in slots(self).values() if isinstance(s.value, keras.Variable)
+        ]
+        weights = sum(4 * math.prod(shape) for shape in shapes)
+        # A first layer's outputs stand for the rest, and a kernel's rows for its inputs.
+        widths = sum(sum(shape) for shape in shapes if len(shape) == 2)
+        per_step = 4 * widths * self.team.size / self.encoders.sharing.networks
+        row = self.team.step_bytes + 4 * self.team.size * self.policy.memory_size
+        return {
+            "the networks; lower hidden_size": 2 * weights,
+            "gradient steps; lower the batch's size": int(per_step * self.batch_rows()),
+            "rollouts; lower num_envs": 4 * row * self.rollout_length * self.settings.num_envs,
+        }

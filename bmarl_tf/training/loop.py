@@ -1,0 +1,89 @@
+"""Rollout, then learning, one round at a time. It knows nothing of files."""
+
+import collections
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bmarl_tf import state
+from bmarl_tf.envs.env import Env
+from bmarl_tf.errors import DivergedError
+from bmarl_tf.networks.policy import Policy
+from bmarl_tf.seeds import Purpose, generator
+from bmarl_tf.state import Arrays
+from bmarl_tf.training.algorithm import Algorithm
+from bmarl_tf.training.episodes import EpisodeTotals, Records
+from bmarl_tf.training.metrics import LEARNER
+from bmarl_tf.training.rollout import Rollout
+
+_COUNTERS = ("rounds", "episode", "step")
+
+
+class Loop:
+    """The agents named in `fixed` play their seats in it, and the rest play the algorithm's."""
+
+    def __init__(
+        self,
+        env: Env,
+        algorithm: Algorithm,
+        seed: int,
+        fixed: tuple[Policy, list[str]] | None = None,
+    ) -> None:
+        self.env, self.algorithm, self._seed = env, algorithm, seed
+        self.policy = algorithm.policy.with_seats(*fixed) if fixed else algorithm.policy
+        marked = np.isin(env.team.agents, fixed[1]) if fixed else None
+        self.rollout = Rollout(env, self.policy, algorithm.rollout_length, marked)
+        self.rounds = self.episode = self.step = 0
+        self.seconds: dict[str, float] = collections.defaultdict(float)  # spent on each phase
+        self._totals, self._started = EpisodeTotals(env.team, env.copies), False
+
+    def round(self) -> Records:
+        """Plays a trajectory and learns. Returns the episodes that ended, with the metrics."""
+        rng, copies = generator(self._seed, Purpose.ROLLOUT, self.rounds), self.env.copies
+        with self.timing("rollout"):
+            if not self._started:
+                self.rollout.start(rng)
+                self._started = True
+            due = [copies - self.episode % copies] if self.algorithm.ends_rounds_early else []
+            trajectory = self.rollout.play(rng, *due)
+            records = self._totals.add(trajectory, self.env.info_names)
+        self.rounds += 1
+        self.episode += len(records["length"])
+        self.step += int(trajectory.acted.any(2).sum())
+        self._require_finite("the policy or the reward", trajectory.entropy + trajectory.reward)
+        with self.timing("learning"):
+            metrics = self.algorithm.learn(trajectory)
+        for name, value in metrics.items():
+            self._require_finite(f"the {name.replace('_', ' ')}", value)
+        return records | {LEARNER + name: np.array(value, float) for name, value in metrics.items()}
+
+    def state(self) -> Arrays:
+        """All but replay. It refuses to hand over weights that are not finite."""
+        learned = state.capture(self.algorithm)
+        for name, slot in state.slots(self.algorithm).items():
+            if slot.is_variable:
+                self._require_finite(name, learned[name])
+        learned |= {name: np.array(getattr(self, name)) for name in _COUNTERS}
+        playing = self.rollout.state() | {"totals": self._totals.totals} if self._started else {}
+        return learned | state.prefixed(rollout=playing)
+
+    def restore(self, saved: Arrays) -> None:
+        state.restore(state.slots(self.algorithm), saved)
+        for name in _COUNTERS:
+            setattr(self, name, int(saved[name]))
+        if playing := state.under("rollout", saved):
+            self.rollout.restore(playing)
+            self._totals.totals, self._started = playing["totals"], True
+
+    @contextlib.contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[phase] += time.perf_counter() - started
+
+    def _require_finite(self, what: str, value: Any) -> None:
+        if not np.isfinite(value).all():
+            raise DivergedError(f"{what} became non-finite at episode {self.episode}")

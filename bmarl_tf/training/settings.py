@@ -1,0 +1,59 @@
+"""The settings of a run, and those that every algorithm has. It does not load TensorFlow."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.errors import UserError
+from bmarl_tf.networks.settings import NetworkSettings
+from bmarl_tf.settings import Settings, setting
+
+
+class RunSettings(Settings):
+    seed: int = setting(0, "Decides every random number of the run.", 0, 2**32 - 1)
+    episodes: int = setting(
+        25_000, "Episodes to train for, rounded up to whole rounds.", 1, 10**8, on_resume=True
+    )
+    steps: int = setting(
+        0, "Environment steps to train for, in place of episodes.", 1, 10**12, on_resume=True
+    )
+    fixed_role: str = setting("", "A role that does not learn, but plays as in fixed_from.")
+    fixed_from: str = setting("", "The folder of the run whose policy fixed_role plays.")
+    weights_from: str = setting("", "The folder of a run whose networks this one starts from.")
+    prior_from: str = setting("", "The same, and that run's posterior is this one's prior.")
+    eval_every: int = setting(
+        0,
+        "Steps between evaluations, which keep the best policy; 0 is never.",
+        0,
+        10**12,
+        on_resume=True,
+    )
+    eval_episodes: int = setting(100, "Fresh episodes per evaluation.", 1, 10**6, on_resume=True)
+    log_every: int = setting(100, "Episodes per row of metrics.csv.", 1, 100)
+    checkpoint_every: int = setting(
+        2000,
+        "Episodes between checkpoints, or ten minutes if that is sooner.",
+        1,
+        10**8,
+        on_resume=True,
+    )
+    threads: int = setting(0, "CPU threads; 0 means one per core.", 0, 1024, on_resume=True)
+
+    @classmethod
+    def validate(cls, values: Mapping[str, Any]) -> None:
+        if bool(values["fixed_role"]) != bool(values["fixed_from"]):
+            raise UserError("fixed_role and fixed_from go together: a role, and a run's folder")
+        if values["prior_from"] and values["weights_from"]:
+            raise UserError("give prior_from or weights_from: prior_from brings the weights too")
+        if values["prior_from"] and not values.get("forgetting"):
+            raise UserError(
+                "prior_from needs a posterior with forgetting, as in bmarl_plus, so that the "
+                "earlier task's evidence fades; weights_from serves any algorithm"
+            )
+
+
+class AlgorithmSettings(NetworkSettings):
+    seed = RunSettings.seed
+    num_envs = EnvSettings.num_envs
+    gamma: float = setting(0.99, "Discount γ.", 0, 0.9999)
+    learning_rate: float = setting(5e-4, "Adam's step size, for all networks.", 1e-10, 10)

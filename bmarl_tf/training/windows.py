@@ -1,0 +1,82 @@
+"""Stretches of episodes from replay, for recurrent learners. N counts agents and L steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmarl_tf.envs.team import Team
+from bmarl_tf.state import Stateful
+from bmarl_tf.training.replay import Replay
+
+
+class Batch(NamedTuple):
+    """The first five are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
+
+    observation: np.ndarray
+    legal: np.ndarray
+    present: np.ndarray
+    global_state: np.ndarray
+    action: np.ndarray  # -1 after the episode's end
+    memory: np.ndarray  # [batch, N, memory_size], at the first row
+    counted: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    end: np.ndarray  # int32: a row of the window
+
+
+class Windows(Stateful):
+    """Cuts episodes into windows of up to `limit` steps, which are drawn uniformly.
+
+    A window inside an episode starts from the memory that the agents had there as they played.
+    """
+
+    def __init__(self, team: Team, copies: int, limit: int, memory_size: int) -> None:
+        self._copies, self._known = copies, bool(team.episode_length)
+        self._limit = min(limit, team.episode_length or limit)
+        self.length = self._limit if self._known else 1
+        self.starts, self.inner_starts = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self.memories = np.zeros((0, team.size, memory_size), np.float32)  # at `inner_starts`
+
+    @property
+    def limit(self) -> int:
+        return self._limit
+
+    def add(self, first_row: int, step: np.ndarray, final: np.ndarray, memory: np.ndarray) -> None:
+        """Notes the windows in a trajectory's fields, which replay holds from `first_row` on."""
+        starts = (step % self._limit == 0) & ~final
+        inner = starts & (step > 0)
+        self.starts = np.append(self.starts, first_row + np.flatnonzero(starts))
+        if inner.any():
+            self.inner_starts = np.append(self.inner_starts, first_row + np.flatnonzero(inner))
+            self.memories = np.concatenate([self.memories, memory[inner]])
+        # Each new length compiles anew, so it grows by doubling.
+        self.length = min(max(self.length, 1 << int(step.max() - 1).bit_length()), self._limit)
+
+    def sample(
+        self, replay: Replay, rng: np.random.Generator, shape: tuple[int, int], **returns: float
+    ) -> Batch:
+        """`shape` is the number of batches, which is a further first axis, and their size."""
+        self.starts = self.starts[np.searchsorted(self.starts, replay.oldest) :]
+        lost = np.searchsorted(self.inner_starts, replay.oldest)
+        self.inner_starts, self.memories = self.inner_starts[lost:], self.memories[lost:]
+        first = rng.choice(self.starts if len(self.starts) else [replay.oldest], shape)
+        memory = np.zeros((*shape, *self.memories.shape[1:]), np.float32)
+        inner = np.isin(first, self.inner_starts)
+        memory[inner] = self.memories[np.searchsorted(self.inner_starts, first[inner])]
+
+        first, offsets = first[:, None], np.arange(self.length + 1)[:, None]
+        rows = np.minimum(first + offsets * self._copies, replay.end - 1)
+        inside = rows == first + offsets * self._copies
+        inside &= replay.take("step", rows) == replay.take("step", first) + offsets
+        rows = np.where(inside, rows, first)
+        last = first + self.length * self._copies
+        counted, reward, discount, end = replay.returns(rows[:, :-1], last=last, **returns)  # type: ignore[arg-type]
+        return Batch(
+            *(replay.take(name, rows) for name in Batch._fields[:4]),
+            np.where(inside[..., None], replay.take("action", rows), -1),
+            memory,
+            counted & inside[:, :-1, :, None],
+            reward,
+            discount,
+            ((end - first[..., None]) // self._copies).astype(np.int32),
+        )
