@@ -38,7 +38,7 @@ _FOR_PLUGINS = {
     "Head": "networks.heads",
     "Mixer": "networks.mixers",
     "make_policy": "networks.actors",
-    "discounted_returns": "ops.returns",
+    "discounted_returns": "training.returns",
 }
 
 

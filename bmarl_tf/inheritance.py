@@ -15,7 +15,7 @@ _MUST_AGREE = (
 )
 # The posterior's mean is the last layer's weights. The rest of that head is what is known of them.
 _BELIEF, _MEAN = "algorithm/head/", "algorithm/head/posterior/mean"
-_ANEW = ("algorithm/windows/", "algorithm/epsilon", "algorithm/policy/seats/")
+_ANEW = ("algorithm/windows/", "algorithm/epsilon")
 
 
 def _loaded(path: str) -> Run:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import numbers
+import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -78,9 +79,11 @@ class Setting:
             return self.parts[value]
         runtime.silence()
         found = plugins.imported(value, name)
-        if not issubclass(getattr(found, "Settings", object), Settings):
-            raise UserError(f"{plugins.name_of(value)} must subclass bmarl_tf.{name.title()}")
-        return Part(found, found.Settings)
+        base = f"bmarl_tf.{name.title()}"
+        if not (isinstance(found, type) and issubclass(found, pkgutil.resolve_name(base))):
+            raise UserError(f"{plugins.name_of(value)} must subclass {base}")
+        defaults = {name: own.default for name, own in found.Settings.declared().items()}
+        return Part(found, found.Settings, defaults)
 
     def _number(self, name: str, value: Any, whole: bool) -> Any:
         real = isinstance(value, numbers.Real) and not isinstance(value, bool)

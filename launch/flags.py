@@ -50,7 +50,7 @@ def plugin_settings(texts: Mapping[str, Any]) -> dict[str, Setting]:
         places = texts.get(name), texts.get(f"{name}s"), isinstance(grid, dict) and grid.get(name)
         for source in re.findall(r"[\w.]+:[\w.]+", str(places)) if setting.parts else ():
             found |= setting.part(name, setting.check(f"--{name}", source)).settings.declared()
-    return {name: setting for name, setting in found.items() if name not in Config.declared()}
+    return found
 
 
 class CommandLine:

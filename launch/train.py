@@ -14,7 +14,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.training.metrics import recent_mean
+from bmarl_tf.training.metrics import SCORE_EPISODES, recent_mean
 from launch import command
 from launch.flags import CommandLine
 
@@ -33,13 +33,17 @@ def _print_scores(run: Any) -> None:
     if not run.episode:
         print("No episode has ended yet, so there is no score.")
         return
+    window = SCORE_EPISODES
+    if run.config.steps:  # A thousand long episodes may be the whole run.
+        earlier = run.metrics["episode"][run.metrics["env_steps"] <= 0.8 * run.step][:-1]
+        window = min(window, run.episode - int(earlier.max(initial=0)))
     for title, column in {
         "Return": "reward_per_episode",
         "Reward per step": "reward_per_step",
     }.items():
-        score, episodes = recent_mean(run.metrics, column)
+        score, episodes = recent_mean(run.metrics, column, window)
         roles = ", ".join(
-            f"{role} {recent_mean(run.metrics, f'{column}_{role}')[0]:.3f}"
+            f"{role} {recent_mean(run.metrics, f'{column}_{role}', window)[0]:.3f}"
             for role in run.team.role_names
         )
         print(f"{title} over the last {episodes:,} episodes: {score:.3f} ({roles})")

@@ -38,13 +38,11 @@ class Policy(Stateful):
     """A Keras actor for each agent of `team`, matched by name. Agents may share one."""
 
     def __init__(self, team: Team, seats: Mapping[str, Seat]) -> None:
-        self.team, self.seats = team, {agent: seats[agent] for agent in team.agents}
-        self._sharing = Sharing(id(seat.actor) for seat in self.seats.values())
-        self._firsts: list[Seat] = self._sharing.per_network(list(self.seats.values()))
-
-    @property
-    def actors(self) -> list[keras.Model]:
-        return [seat.actor for seat in self._firsts]
+        ordered = [seats[agent] for agent in team.agents]
+        self._sharing = Sharing(id(seat.actor) for seat in ordered)
+        self.actors = [seat.actor for seat in self._sharing.per_network(ordered)]
+        self._firsts: list[Seat] = self._sharing.per_network(ordered)
+        self.team, self.seats = team, dict(zip(team.agents, ordered, strict=True))
 
     @property
     def trainable_weights(self) -> list[keras.Variable]:

@@ -1,1 +1,1 @@
-"""Pure functions: distributions, losses, returns and running moments."""
+"""Distributions and losses as pure functions, and running moments."""

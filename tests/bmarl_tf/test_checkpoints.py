@@ -11,9 +11,11 @@ from bmarl_tf.storage.checkpoints import Checkpoints
 
 
 def save(checkpoints, episode, capacity=20):
-    segment = (checkpoints.episode, episode)
+    segment = (checkpoints.number, episode)
     new = iter([(segment, {"numbers": np.arange(*segment)})])
-    checkpoints.save(episode, {"episode": np.array(episode)}, episode - capacity, new)
+    checkpoints.save(
+        episode, {"episode": np.array(episode), "format": np.array(3)}, episode - capacity, new
+    )
 
 
 def restored(path):
@@ -37,12 +39,12 @@ def checkpoints(tmp_path):
 
 
 def test_two_checkpoints_and_only_their_replay_are_kept(checkpoints):
-    assert checkpoints.episodes() == [40, 30]
-    assert len(list(checkpoints.path.glob("replay-*"))) == 3
+    assert checkpoints.numbers() == [40, 30]
+    assert len(list(checkpoints.path.glob("rows-*"))) == 3
     assert restored(checkpoints.path) == 40
 
 
-@pytest.mark.parametrize("name", ["state-000000040.npz", "replay-000000030-000000040.npz"])
+@pytest.mark.parametrize("name", ["state-000000040.npz", "rows-000000030-000000040.npz"])
 @pytest.mark.parametrize("damage", ["cut", "flipped", "missing"])
 def test_damage_falls_back_on_the_checkpoint_before(checkpoints, name, damage, caplog):
     path = checkpoints.path / name
@@ -56,9 +58,9 @@ def test_damage_falls_back_on_the_checkpoint_before(checkpoints, name, damage, c
 
 
 def test_with_nothing_whole_it_refuses_and_deletes_nothing(checkpoints):
-    (checkpoints.path / "replay-000000020-000000030.npz").write_bytes(b"")
+    (checkpoints.path / "rows-000000020-000000030.npz").write_bytes(b"")
     before = sorted(checkpoints.path.iterdir())
-    with pytest.raises(UserError, match=r"replay-000000020-000000030\.npz is damaged"):
+    with pytest.raises(UserError, match=r"rows-000000020-000000030\.npz is damaged"):
         restored(checkpoints.path)
     assert sorted(checkpoints.path.iterdir()) == before
 
@@ -86,5 +88,5 @@ def test_a_pickle_is_never_run(tmp_path):
 
     np.savez(tmp_path / "state-000000010.npz", segments=np.array([Trap()], object))
     with pytest.raises(UserError, match="damaged"):
-        Checkpoints(tmp_path).newest_state()
+        Checkpoints(tmp_path).state()
     assert not (tmp_path / "sprung").exists()

@@ -1,29 +1,39 @@
 import math
 
 import numpy as np
+import pytest
 
-from bmarl_tf.training.metrics import Metrics, csv_line, recent_mean
+from bmarl_tf.callbacks.outputs import csv_line
+from bmarl_tf.envs.team import Team
+from bmarl_tf.training.metrics import Metrics, recent_mean
+
+TEAM = Team.plain("abcd", ["cat", "cat", "cat", "dog"], [1] * 4, [2] * 4)
+NAMES = ("length", "entropy", "reward/cat", "reward/dog", "steps/cat", "steps/dog")
+
+
+def records(*episodes, **more):
+    return dict(zip(NAMES, np.transpose(episodes), strict=True)) | more
 
 
 def test_a_row_by_hand():
-    metrics = Metrics(["cat", "dog"], interval=2)
-    # length, entropy, reward of cats and dogs, their steps, and the learner's three figures
-    first = [10, 20, 30, -10, 30, 10, math.nan, math.nan, math.nan]
-    second = [5, 10, 15, 25, 15, 5, 4, 6, math.nan]
-    assert metrics.add(np.array([first]), 1.0) == []
-    (row,) = metrics.add(np.array([second, second]), 2.5)
-    assert csv_line(row) == "2,15,2.5,1,1,1,0.75,0.5,0,3,4,6,\n"
-    assert csv_line(metrics.remainder(3.0)[0]) == "3,20,3,2,1,5,0,0.5,0,0,4,6,\n"
+    metrics, second = Metrics(TEAM, interval=2), [5, 10, 15, 25, 15, 5]
+    metrics.add(records([10, 20, 30, -10, 30, 10]), 1.0)
+    assert not len(metrics.rows)
+    learned = {"learner/critic_loss": 4, "learner/actor_loss": 6, "learner/entropy": 9}
+    metrics.add(records(second, second, info_won=[1, math.nan], **learned), 2.5)
+    assert csv_line(metrics.rows.values[0]).startswith("2,15,2.5,1,1,1,0.75,0.5,0,3,4,6,,")
+    expected = {"reward_per_episode": 7.5, "reward_per_episode_cat": 7.5, "return_std_dog": 17.5}
+    expected |= {"team_reward_per_episode": 30, "episode_length": 7.5, "info_won": 1}
+    expected |= {"entropy": 0.5, "learner_entropy": 9}
+    assert {name: metrics.rows.last()[name] for name in expected} == pytest.approx(expected)
+    last = metrics.with_remainder(3.0)
+    assert csv_line(last.values[1]).startswith("3,20,3,2,1,5,0,0.5,0,0,4,6,,")
+    assert "info_won" not in last.last() and len(metrics.rows) == 1
 
 
-def test_the_recent_mean_weighs_a_short_last_row_by_its_length():
-    table = {"episode": [100, 200, 250], "env_steps": [1000, 2000, 2500], "reward": [9, 1, 4]}
+def test_the_recent_mean_weighs_a_step_score_by_steps_and_a_return_by_episodes():
+    table = {"episode": [100, 200, 250], "env_steps": [1000, 2000, 4000]}
+    table |= {"reward_per_step": [9, 1, 4], "reward_per_episode": [9, 1, 4]}
     table = {name: np.array(column) for name, column in table.items()}
-    assert recent_mean(table, "reward", 150) == (2.0, 150)
-
-
-def test_rows_of_format_1_keep_their_columns():
-    metrics = Metrics(["a", "b"], 100)
-    metrics.restore({"metrics/rows": np.arange(11.0)[None], "metrics/pending": np.zeros((0, 9))})
-    row = dict(zip(metrics.columns, metrics.rows[0], strict=True))
-    assert (row["entropy"], row["critic_loss"]) == (7, 8) and np.isnan(row["reward_std_b"])
+    assert recent_mean(table, "reward_per_step", 150) == (3.0, 150)
+    assert recent_mean(table, "reward_per_episode", 150) == (2.0, 150)

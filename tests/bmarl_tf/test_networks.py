@@ -1,105 +1,163 @@
-"""Who may see what, and Eq. 7's two means."""
+"""Who may see what, Eq. 7's two means, and the networks as ordinary Keras models."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from parts import algorithm_of
 
 from bmarl_tf import Config
+from bmarl_tf.algorithms.q_learning import unroll
 from bmarl_tf.envs.team import Team
-from bmarl_tf.models import categorical, pooling
-from bmarl_tf.models.integrator import Integrator
-from bmarl_tf.models.policy import Policy
-from bmarl_tf.models.scaling import Moments
-from bmarl_tf.models.sharing import Sharing
+from bmarl_tf.networks.attention import HEADS
+from bmarl_tf.networks.encoders import Scaler
+from bmarl_tf.ops import pooling
+from bmarl_tf.training.replay import Transitions
 
-ROLES = ("a", "a", "a", "a", "b", "b")
-TEAM = Team.plain(tuple(f"{r}_{i}" for i, r in enumerate(ROLES)), ROLES, (4,) * 6, (3,) * 6, 1)
-OBSERVATION = np.random.default_rng(0).normal(size=(6, 4, 5)).astype(np.float32)
-LEGAL = np.ones((6, 3, OBSERVATION.shape[-1]), bool)
+ROLES = ("a", "b", "a")  # Those who share a network need not be neighbours.
+TEAM = Team.plain(tuple(f"{r}_{i}" for i, r in enumerate(ROLES)), ROLES, (4,) * 3, (3,) * 3, 1)
+OBSERVATION = np.random.default_rng(0).normal(size=(5, 3, 4)).astype(np.float32)
+LEGAL, EVERYONE = np.ones((5, 3, 3), bool), np.ones((5, 3), bool)
 both_algorithms = pytest.mark.parametrize("algorithm", ["bmarl", "bmarl_plus"])
+
+
+def built(**settings):
+    return algorithm_of(Config(**{"hidden_size": 16} | settings), TEAM)
 
 
 def changed(before, after):
     """Which agents' outputs differ."""
-    return (np.abs(before - after).max((1, 2)) > 1e-5).tolist()
+    return (np.abs(before - after).max((0, 2)) > 1e-5).tolist()
 
 
 @both_algorithms
 def test_features_follow_every_action_but_the_agents_own(algorithm):
-    config = Config(algorithm=algorithm)
-    integrator, sharing = Integrator(config, TEAM), Sharing(TEAM, config.share_roles)
-
-    def features(action):
-        inputs = OBSERVATION, action.astype(np.int32), np.ones((6, 5), bool)
-        return sharing.unfold(integrator(*map(sharing.fold, inputs))).numpy()
-
-    idle = features(np.zeros((6, 5)))
-    for own in np.eye(6, dtype=bool):
-        assert changed(idle, features(np.outer(own, np.ones(5)))) == list(~own)
+    critic = built(algorithm=algorithm).critic
+    idle = critic([OBSERVATION, np.zeros((5, 3), np.int32), EVERYONE])
+    for own in np.eye(3, dtype=bool):
+        assert changed(idle, critic([OBSERVATION, np.int32([own] * 5), EVERYONE])) == list(~own)
 
 
 @pytest.mark.parametrize(("env", "slope"), [("rover_tower", 0), ("toys:Shapes", 0.2)])
-def test_silenced_features_keep_a_gradient_on_outside_environments(env, slope):
-    integrator = Integrator(Config(env=env), TEAM)
-    layer = integrator.hidden
-    layer.kernel.assign(0 * layer.kernel)
-    layer.bias.assign(layer.bias - 1)
+def test_silenced_features_keep_a_gradient_beyond_the_particle_scenarios(env, slope):
+    layer = (critic := built(env=env).critic).get_layer("hidden_0")
+    layer.set_weights([0 * layer.kernel, layer.bias - 1])
     with tf.GradientTape() as tape:
-        features = integrator(OBSERVATION, np.zeros((6, 5), np.int32), np.ones((6, 5), bool))
+        features = critic([OBSERVATION, np.zeros((5, 3), np.int32), EVERYONE])[:, 0]
     np.testing.assert_allclose(features, -slope)
     np.testing.assert_allclose(tape.gradient(features, layer.bias), 5 * slope, rtol=1e-6)
 
 
 @both_algorithms
 def test_an_actor_follows_its_own_observation_alone(algorithm):
-    policy, legal = Policy(Config(algorithm=algorithm), TEAM), LEGAL
-    for own in np.eye(6, dtype=bool):
-        moved = OBSERVATION + own[:, None, None]
-        assert changed(policy(OBSERVATION, legal, None)[0], policy(moved, legal, None)[0]) == list(
-            own
-        )
+    policy = built(algorithm=algorithm).policy
+    for own in np.eye(3, dtype=bool):
+        moved = OBSERVATION + own[:, None]
+        assert changed(policy(OBSERVATION, LEGAL)[0], policy(moved, LEGAL)[0]) == list(own)
 
 
-@pytest.mark.parametrize(("share", "owners"), [(True, [0, 0, 0, 0, 4, 4]), (False, range(6))])
-def test_only_a_shared_role_acts_alike(share, owners):
-    same = np.tile(OBSERVATION[:1], (6, 1, 1))
-    output = Policy(Config(share_roles=share), TEAM)(same, LEGAL, None)[0].numpy()
-    first_alike = [next(j for j in range(6) if np.allclose(output[j], row)) for row in output]
-    assert first_alike == list(owners)
+@pytest.mark.parametrize(
+    ("settings", "owners"),
+    [
+        ({"share_roles": True}, [0, 1, 0]),
+        ({"share_roles": True, "agent_ids": True}, [0, 1, 2]),
+        ({}, [0, 1, 2]),
+    ],
+)
+def test_only_a_shared_role_without_ids_acts_alike(settings, owners):
+    output = built(**settings).policy(np.tile(OBSERVATION[:, :1], (1, 3, 1)), LEGAL)[0].numpy()[0]
+    assert [next(j for j in range(3) if np.allclose(output[j], row)) for row in output] == owners
 
 
 @given(st.lists(st.booleans(), min_size=4, max_size=4))
 def test_both_means_against_a_loop(present):
-    rng = np.random.default_rng(1)
-    encoded, query, key = rng.normal(size=(3, 4, pooling.KEY_SIZE, 1)).astype(np.float32)
-    mask = np.array(present)[:, None]
-    plain = pooling.mean_of_others(tf.constant(encoded), mask)
-    weighted = pooling.weighted_mean_of_others(tf.constant(encoded), mask, query, key)
+    encoded, query, key = np.random.default_rng(1).normal(size=(3, 1, 4, 16)).astype(np.float32)
+    plain = pooling.mean_of_others(tf.constant(encoded), np.array([present]))
+    weighted = pooling.weighted_mean_of_others(encoded, np.array([present]), query, key)
     for i in range(4):
         rest = [j for j in range(4) if j != i and present[j]]
-        weights = {j: np.exp(np.vdot(query[i], key[j]) / 4) for j in rest}
-        np.testing.assert_allclose(plain[i], sum(encoded[j] / len(rest) for j in rest), atol=1e-5)
-        expected = sum(w / sum(weights.values()) * encoded[j] for j, w in weights.items())
-        np.testing.assert_allclose(weighted[i], expected, atol=1e-5)
+        weights = {j: np.exp(query[0, i] @ key[0, j] / 4) for j in rest}
+        mean = sum(encoded[0, j] / len(rest) for j in rest)
+        np.testing.assert_allclose(plain[0, i], mean, atol=1e-5)
+        expected = sum(w / sum(weights.values()) * encoded[0, j] for j, w in weights.items())
+        np.testing.assert_allclose(weighted[0, i], expected, atol=1e-5)
 
 
-def test_draws_follow_the_policy_and_are_never_illegal():
-    legal = np.array([False, True, True, False])[None, :, None]
-    logits = tf.math.log(np.array([9, 1, 3, 9], np.float32))[None, :, None]
-    uniform = np.append(np.arange(999) / 1000, 1 - 2**-24).astype(np.float32)[None]
-    drawn = categorical.sample(categorical.log_policy(logits, legal), uniform)
-    counts = np.bincount(drawn[0], minlength=4)
-    assert counts[0] == counts[3] == 0 and abs(counts[1] - 250) <= 1
+def test_attention_equals_a_loop_over_agents_and_heads():
+    critic, seen = built(algorithm="maac", encoder_size=8).critic, OBSERVATION[0]
+
+    def dense(name, inputs, leaky=True):
+        outputs = inputs @ critic.get_layer(name).kernel.numpy()
+        return np.maximum(outputs, 0.01 * outputs) if leaky else outputs
+
+    each = [dense(f"rep_sa_{j}", np.append(seen[j], [0, 1, 0])) for j in range(3)]
+    own, attended = dense("rep_s_1", seen[1]), np.zeros(8)
+    for head in (slice(h, None, HEADS) for h in range(HEADS)):
+        query = dense("query", own, False)[head]
+        weights = np.exp([query @ dense("key", each[j], False)[head] / 2**0.5 for j in (0, 2)])
+        attended[head] = weights / weights.sum() @ [dense("value", each[j])[head] for j in (0, 2)]
+    features = critic([OBSERVATION, np.ones((5, 3), np.int32), EVERYONE])
+    expected = dense("hidden_1", np.append(own, attended))
+    np.testing.assert_allclose(features[0, 1], expected, atol=1e-6)
 
 
-def test_running_moments_pool_a_role_and_skip_the_absent():
-    rng = np.random.default_rng(0)
-    values, counted = 1e4 + rng.normal(size=(3, 2, 5, 6, 1)), rng.random((3, 2, 5, 6)) < 0.7
-    moments = Moments(Sharing(TEAM, True), 1)
-    for part, mask in zip(values, counted, strict=True):
-        moments.add(part, mask)
-    pooled = values[..., :4, 0][counted[..., :4]]
-    np.testing.assert_allclose(moments.mean[:4], pooled.mean())
-    np.testing.assert_allclose(moments.variance[:4], pooled.var())
+@pytest.mark.parametrize("mixer", ["sum", "monotonic", "particles"])
+def test_no_output_of_a_mixer_falls_as_an_agents_value_rises(mixer):
+    model, rng = built(algorithm="vdn", mixer=mixer).mixers[0], np.random.default_rng(0)
+    values, state = (np.float32(rng.normal(0, 5, (800, size))) for size in (3, 12))
+    raised = values + np.float32(rng.exponential(size=(800, 3)) * (rng.random((800, 3)) < 0.5))
+    gain = model([raised, state]) - model([values, state])
+    assert np.min(gain) >= -1e-5 and np.max(gain) > 0
+
+
+def test_memory_stands_still_while_an_agent_is_absent():
+    policy, seen, blank = built(algorithm="iql").policy, OBSERVATION[:3, None], tf.zeros((1, 3, 16))
+    acted = np.ones((3, 1, 3), bool)
+    gap = unroll(policy, seen, acted & np.reshape([True, False, True], (3, 1, 1)), blank)
+    np.testing.assert_allclose(gap[2], unroll(policy, seen[::2], acted[:2], blank)[1])
+    assert not np.allclose(gap[2], unroll(policy, seen, acted, blank)[2])
+
+
+@pytest.mark.parametrize("algorithm", ["bmarl_point", "maac", "maddpg"])
+def test_targets_ignore_illegal_actions_and_absent_agents(algorithm):
+    learner, seen, ones = built(algorithm=algorithm), OBSERVATION.copy(), np.ones((5, 3), "f")
+    legal, present = LEGAL & [True, True, False], EVERYONE & [True, True, False]
+    batch = Transitions(seen, legal, np.int32(ones), present, ones, ones, seen, legal, present)
+    before = learner.td_target(batch, tf.constant([0, 0]))[:, :2]
+    for actor in learner.target_policy.actors:
+        actor.get_layer("logits").bias.assign_add([0, 0, 50.0])
+    seen[:, 2] += 5
+    np.testing.assert_array_equal(learner.td_target(batch, tf.constant([0, 0]))[:, :2], before)
+    seen[:, 1] += 5
+    assert not np.allclose(learner.td_target(batch, tf.constant([0, 0]))[:, 0], before[:, 0])
+
+
+def test_a_critic_saves_loads_and_prints_a_summary(tmp_path, capsys):
+    critic = built(algorithm="bmarl_plus", agent_ids=True).critic
+    critic.save(tmp_path / "critic.keras")
+    loaded = keras.saving.load_model(tmp_path / "critic.keras")
+    inputs = [OBSERVATION, np.ones((5, 3), np.int32), EVERYONE]
+    np.testing.assert_array_equal(loaded(inputs), critic(inputs))
+    loaded.summary()
+    assert "rep_sa_0" in capsys.readouterr().out
+
+
+def test_scaling_is_standard_nearby_and_keeps_far_values_apart():
+    scaler = Scaler(2, "scaling")
+    for part in ([[1, 7], [5, 7]], [[1, 7], [5, 7]] * 9):
+        scaler.observe(np.float32(part))
+    np.testing.assert_allclose(scaler(np.float32([[7, 8], [-17, 7]])), [[2, 1], [-10, 0]])
+    far = scaler(np.float32([[3 + 2 * z, 7] for z in (14, 21, 1e3, 1e9)])).numpy()[:, 0]
+    np.testing.assert_allclose(far, 10 * (1 + np.log([1.4, 2.1, 1e2, 1e8])), rtol=1e-5)
+
+
+def test_scaling_pools_a_role_and_skips_the_absent():
+    rng, encoders = np.random.default_rng(0), built(share_roles=True).encoders
+    values, present = 1e4 + rng.normal(size=(3, 5, 3, 4)), rng.random((3, 5, 3)) < 0.7
+    for part, mask in zip(values, present, strict=True):
+        encoders.observe(part, mask)
+    pooled = values[:, :, ::2][present[:, :, ::2]]
+    np.testing.assert_allclose(encoders.scalers[0].moments.mean, pooled.mean(0))
+    np.testing.assert_allclose(encoders.scalers[0].moments.variance, pooled.var(0))

@@ -1,22 +1,15 @@
 """Learning in the user's own environment, and what happens when that goes wrong."""
 
-import functools
-import pkgutil
-import subprocess
-import sys
-import time
+import re
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import toys
-from mpe2 import simple_spread_v4
-from pettingzoo import AECEnv
+from parts import same_metrics
 
 import bmarl_tf
 from bmarl_tf import Config, EnvError, UserError
-from bmarl_tf.envs.copies import Copies, Recipe
-from bmarl_tf.envs.workers import Workers
 
 SMALL = {"algorithm": "bmarl_plus", "hidden_size": 32, "encoder_size": 16, "batch_size": 64}
 
@@ -33,27 +26,20 @@ def test_every_kind_of_space_is_learned(shapes):
         actions = shapes.act(env.reset(seed)[0], greedy=True)
         np.testing.assert_equal(actions, env.answers())
     # The two grids have one role and unlike spaces. The twins share, and still act apart.
-    assert shapes.policy.sharing.owner.tolist() == [0, 1, 2, 3, 4, 5, 5]
+    actors = {agent: seat.actor for agent, seat in shapes.team_policy.seats.items()}
+    assert len(set(actors.values())) == 6 and actors["twin_0"] is actors["twin_1"]
 
 
 def test_a_function_without_a_name_must_be_given_again(shapes):
-    with pytest.raises(UserError, match="Pass the function again"):
+    with pytest.raises(UserError, match="Pass it again as env="):
         bmarl_tf.evaluate(shapes)
     assert bmarl_tf.evaluate(shapes, 20, greedy=True, env=toys.Shapes)["reward_per_episode"] == 2
 
 
-def test_a_function_is_stored_by_a_name_that_imports_it_as_it_is():
-    assert Config(env=toys.Doors).env_name == "toys:Doors"
-    stored = Config(env=simple_spread_v4.parallel_env).stored()["env"]
-    assert pkgutil.resolve_name(stored) is simple_spread_v4.parallel_env
-    for bound in (functools.partial(toys.Doors, hidden=True), toys.Doors().spaces):
-        with pytest.raises(UserError, match="cannot be imported"):
-            copies(Config(**Config(env=bound).stored()).env)
-
-
 def test_scaling_sees_only_real_observations(shapes):
-    # The padding after a termination would pull these one-hot means below a third.
-    np.testing.assert_allclose(shapes.policy.scaler.mean[-1, :3].numpy().sum(), 1)
+    # The rows after a termination would count each episode's last observation twice.
+    counts = [x for name, x in shapes.state.items() if name.endswith("scalers/0/moments/count")]
+    assert counts == [shapes.step]
 
 
 def test_an_environment_that_does_not_fit_is_refused_with_both_shapes(shapes):
@@ -75,6 +61,11 @@ def test_leaving_joining_and_the_two_kinds_of_end_at_any_scale_of_reward(scale, 
     run = bmarl_tf.train(config, tmp_path)
     assert run.act({"saver": 0, "debtor": 0}, greedy=True) == {"saver": 1, "debtor": 0}
     assert [run.act({"late": cue}, greedy=True)["late"] for cue in range(3)] == [0, 1, 2]
+    # The manual's loop, in which agents leave and join. The environment asserts who acts.
+    page = (Path(__file__).parents[2] / "docs" / "runs.md").read_text(encoding="utf-8")
+    env = toys.Comings()
+    exec(re.search(r"(?s)\nobservations, infos = env.reset.*?\n(?=```)", page)[0], locals())
+    assert env.time > 1
     # Steps at which an agent is absent do not dilute its score.
     assert run.metrics["reward_per_step_late"][-1] == pytest.approx(scale, rel=0.1)
 
@@ -85,99 +76,30 @@ def test_an_endless_episode_is_truncated_and_earns_updates_by_its_length(tmp_pat
     assert run.metrics["env_steps"][-1] == 20 * 60
     assert caplog.text.count("max_episode_steps") == 1
     # Each counts three times, and the first 50 counts are warm-up.
-    assert np.load(next(tmp_path.glob("checkpoints/state*")))["adam/steps"] == 10
+    assert run.state["algorithm/optimizer/0"] == 10
 
 
 def test_a_failing_environment_loses_nothing(tmp_path):
     class Tires(toys.Doors):
-        resets = 0
+        worn = False
 
         def reset(self, seed=None, options=None):
-            self.resets += 1
-            assert self.resets < 4, "worn out"
+            assert not Tires.worn, "worn out"
             return super().reset(seed)
 
-    with pytest.raises(EnvError, match=r"(?s)episode 31.*worn out.*checkpoint of episode 30"):
-        bmarl_tf.train(Config(env=Tires, **SMALL), tmp_path)
+    def wear(status):
+        Tires.worn = status.episode >= 30
+
+    with pytest.raises(
+        EnvError, match=r"(?s)reset of episode \d+.*worn out.*checkpoint of episode 3"
+    ):
+        bmarl_tf.train(Config(env=Tires, episodes=50, **SMALL), tmp_path / "broken", [wear])
+    resumed = bmarl_tf.resume(tmp_path / "broken", env=toys.Doors)
+    same_metrics(resumed, bmarl_tf.train(resumed.config, tmp_path / "unbroken"))
 
 
-def copies(source, workers=0, count=3, **kwargs):
-    recipe = Recipe(source, kwargs, 0, 100)
-    return Workers(recipe, count, workers) if workers else Copies(recipe, count)
-
-
-def play(batch):
-    try:
-        steps = [batch.reset([1, 2, 3], [7, 8, 9])]
-        while (now := steps[-1]).live.any():
-            steps.append(batch.step(np.where(now.live, now.legal.argmax(-1), -1)))
-        return steps, batch.masks()
-    finally:
-        batch.close()
-
-
-def test_workers_and_the_turn_taking_interface_change_nothing():
-    alone = play(copies("toys:Doors"))
-    assert alone[1] == {"left": "observation", "right": "info"}
-    np.testing.assert_equal(play(copies(lambda: toys.Doors(), workers=2)), alone)
-    assert not any("bmarl_tf.envs.workers" in p.cmdline() for p in psutil.Process().children())
-    spread = "mpe2.simple_spread_v4"
-    np.testing.assert_equal(play(copies(f"{spread}:env")), play(copies(f"{spread}:parallel_env")))
-
-
-@pytest.mark.parametrize("workers", [0, 1])
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ("nan", "at step 3 of episode 1, ant_1's observation is not finite"),
-        ("shape", r"at step 3 of episode 1, ant_1's observation has shape \(3,\), not \(2,\)"),
-        ("reward", "at step 3 of episode 1, ant_1's reward is inf"),
-        ("raise", r'(?s)step 3 of episode 1 failed:.*toys.py", line \d+, in pay.*hill is gone'),
-    ],
-)
-def test_a_fault_is_placed(fault, message, workers):
-    with pytest.raises(EnvError, match=message) as caught:
-        play(copies("toys:Faulty", workers, fault=fault))
-    assert "bmarl_tf" not in str(caught.value)
-
-
-def test_a_crashed_worker_is_reported():
-    with pytest.raises(EnvError, match="ended with status 7"):
-        play(copies("toys:Faulty", 2, fault="crash"))
-
-
-def test_a_hung_worker_dies_with_its_killed_trainer(tmp_path):
-    note = tmp_path / "pid"
-    script = f"""
-import sys; sys.path[:] = {sys.path!r}
-import numpy as np
-from bmarl_tf.envs.workers import Recipe, Workers
-workers = Workers(Recipe("toys:Faulty", dict(fault="hang", note={str(note)!r}), 0, 9), 1, 1)
-workers.reset([1], [1])
-while True: workers.step(np.zeros((1, 2), int))
-"""
-    with subprocess.Popen([sys.executable, "-c", script]) as trainer:
-        while not (note.exists() and note.read_text()):
-            assert trainer.poll() is None
-            time.sleep(0.05)
-        worker = psutil.Process(int(note.read_text()))
-        trainer.kill()
-    psutil.wait_procs([worker], timeout=3)
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("no_such_module:make", "No module named 'no_such_module'$"),
-        ("toys:Nothing", "has no attribute 'Nothing'"),
-        ("toys:Shapes", "dial_0's action space .* --action_bins"),
-        (AECEnv, "turn-based.*ParallelEnv"),
-        (dict, "returned a dict, not a PettingZoo"),
-        (lambda env=toys.Doors(): env, "not return the same one"),  # noqa: B008
-    ],
-)
-def test_what_cannot_be_trained_is_refused_in_one_line(source, message):
-    with pytest.raises(UserError, match=message) as caught:
-        copies(source)
-    assert "\n" not in str(caught.value)
+def test_a_runs_faults_are_kept_in_evaluation_unless_told_otherwise(tmp_path):
+    config = Config(env="toys:TwoStep", algorithm="maddpg", episodes=10, action_drop=1)
+    run = bmarl_tf.train(config, tmp_path)
+    assert bmarl_tf.evaluate(run, 50)["episode_interval"] == [7, 7]
+    assert bmarl_tf.evaluate(run, 50, action_drop=0)["reward_per_episode"] < 6.5

@@ -5,12 +5,14 @@ import pytest
 import tensorflow as tf
 from scipy import optimize, stats
 
-from bmarl_tf import Config
-from bmarl_tf.envs.team import Team
-from bmarl_tf.models.posterior import Posterior, count_draws
+from bmarl_tf.bayes.head import BayesianHead
+from bmarl_tf.bayes.posterior import Posterior, count_draws
+from bmarl_tf.bayes.residuals import Residuals
+from bmarl_tf.bayes.settings import PosteriorSettings
+from bmarl_tf.networks.heads import Layout
+from bmarl_tf.networks.sharing import Sharing
 
 WIDTH, ROWS = 6, 90
-TEAM = Team.plain(("a_0", "b_0"), ("a", "b"), (1, 1), (3, 3), 1)
 
 
 def by_svd(features, targets, prior, noise):
@@ -30,10 +32,12 @@ def rows(seed=0, condition=1.0):
 
 
 def fitted(*batches, held=10**15, **settings):
-    posterior = Posterior(Config(hidden_size=WIDTH, refit_size=ROWS, **settings), TEAM)
+    posterior = Posterior(PosteriorSettings(refit_size=ROWS, **settings), [3, 3], WIDTH)
     refit = tf.function(posterior.refit)
-    for batch in batches:
-        refit(*batch, tf.constant(held, tf.int64))
+    for features, targets, action, present in batches:
+        refit(
+            features, targets, np.int32([[0], [1]]), np.where(present, action, -1), np.int64(held)
+        )
     return posterior
 
 
@@ -63,7 +67,7 @@ def test_draws_have_that_mean_and_covariance():
     def draws():
         def one(index):
             posterior.draw(tf.stack([0, index]))
-            return posterior.live[1, 0]
+            return posterior.drawn[1, 0]
 
         return tf.map_fn(one, tf.range(20_000), fn_output_signature=tf.float32)
 
@@ -85,7 +89,7 @@ def test_forgetting_weighs_earlier_rows_down(forgetting):
         )
     ]
     mean, _ = by_svd(*map(np.concatenate, zip(*kept, strict=True)), 1.0, 0.5)
-    assert_close(posterior.target[0, 1], mean)
+    assert_close(posterior.mean[0, 1], mean)
 
 
 def test_rows_that_are_replayed_again_and_again_count_once():
@@ -129,15 +133,17 @@ def test_the_tuned_prior_maximises_the_evidence(start):
 def test_a_values_deviation_is_that_of_the_distribution():
     posterior, features = fitted(rows(), prior_variance=2.0, noise_variance=0.5), rows(3)[0]
     covariance = posterior.distribution().covariance()
-    expected = np.einsum("nki,naij,nkj->nak", features, covariance, features) ** 0.5
-    assert_close(posterior.deviations(features.transpose(0, 2, 1)), expected)
+    expected = np.einsum("nki,naij,nkj->kna", features, covariance, features) ** 0.5
+    head = BayesianHead(PosteriorSettings(), Layout(Sharing("ab"), [3, 3], WIDTH, 0.9))
+    head.posterior = posterior
+    assert_close(head.deviations(features.swapaxes(0, 1)), expected)
 
 
 def test_recent_residuals_give_their_quantiles():
-    residuals, errors = fitted().residuals, np.random.default_rng(0).laplace(size=(2, 5000))
+    residuals, errors = Residuals(2, 3e-4), np.random.default_rng(0).laplace(size=(2, 5000))
     errors[0] *= 30
-    residuals.add(np.float32(errors**2), tf.constant(np.tile(np.arange(5000) < 4000, (2, 1))))
-    expected = np.quantile(np.abs(errors[:, :4000]), [0.5, 0.9], axis=1).T
+    residuals.add(np.repeat([0, 1], 5000), errors.ravel())
+    expected = np.quantile(np.abs(errors), [0.5, 0.9], axis=1).T
     np.testing.assert_allclose(residuals.quantiles(np.array([0.5, 0.9])), expected, rtol=0.02)
 
 

@@ -1,66 +1,109 @@
+"""Transitions, returns and windows, on rows written by hand."""
+
 import numpy as np
 import pytest
-import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from parts import trajectory
 
-from bmarl_tf import UserError
-from bmarl_tf.data.episodes import Episodes
-from bmarl_tf.data.ragged_replay import RaggedReplay
-from bmarl_tf.data.replay import Replay
 from bmarl_tf.envs.team import Team
+from bmarl_tf.training.replay import FIELDS, Replay
+from bmarl_tf.training.returns import discounted_returns
+from bmarl_tf.training.windows import Windows
 
-TEAM = Team.plain(("a_0",), ("a",), (1,), (2,), 3)
+ONE, TWO = (Team.plain(names, names, [1] * len(names), [2] * len(names)) for names in ("a", "ab"))
+# The first agent acts throughout, and is truncated. The second acts, waits while it is paid 2,
+# acts again and terminates, and is paid 8 after it has left. A new episode starts in row 5.
+LATE = trajectory(
+    action=[[0, 1], [0, -1], [0, 1], [0, -1], [-1, -1], [1, 1]],
+    reward=[[1, 1], [1, 2], [1, 4], [1, 8], [0, 0], [5, 5]],
+    final=[0, 0, 0, 0, 1, 0],
+    terminated=[[0, 0], [0, 0], [0, 1], [0, 0], [0, 0], [0, 0]],
+)
 
 
-def numbered(first):
-    """Two episodes whose observation, action and reward are 10 * episode + step."""
-    code = 10 * (first + np.arange(2))[:, None, None] + np.arange(4)[:, None]
-    return Episodes(
-        observation=code[..., None].astype(np.float32),
-        legal=np.ones((2, 4, 1, 2), bool),
-        action=code[:, :3],
-        reward=code[:, :3].astype(np.float32),
-        terminated=code[:, :3] % 10 == 2,
+def filled(rows, team=TWO, capacity=100, pieces=1, **kind):
+    replay = Replay(team, 1, capacity, **kind)
+    for part in np.array_split(np.arange(len(rows.final)), pieces):
+        replay.refill(replay.end, {name: getattr(rows, name)[part] for name in FIELDS})
+    return replay
+
+
+@pytest.mark.parametrize("pieces", [1, 2, 6])
+def test_a_turn_collects_what_comes_until_the_next_however_the_rows_are_cut(pieces):
+    batch = filled(LATE, pieces=pieces).transitions(np.array([0, 2, 5]), 0.5, 1)
+    assert batch.counted.tolist() == [[True, True], [True, True], [False, False]]
+    assert batch.reward[:2].tolist() == [[1, 3], [1, 12]]
+    assert batch.discount[:2].tolist() == [[0.5, 0.5], [0.5, 0]]
+    assert batch.next_observation[0, :, 0].tolist() == [1, 2]
+    assert batch.next_present[:2].tolist() == [[True, True], [True, False]]
+
+
+def test_several_steps_are_discounted_by_the_agents_own_turns_and_stop_at_the_end():
+    counted, reward, discount, end = filled(LATE).returns(np.array([0, 2]), 0.5, 3)
+    assert counted.all() and reward.tolist() == [[1.75, 3 + 0.5 * 12], [1.5, 12]]
+    assert discount.tolist() == [[0.125, 0], [0.25, 0]]
+    assert end[:, 0].tolist() == [3, 4]  # The second is the final row, after truncation.
+
+
+def test_on_policy_returns_agree():
+    values = np.full((7, 1, 2), 16, np.float32)
+    returns = discounted_returns(LATE, values, 0.5)[:, 0]
+    assert returns[[0, 2, 5]].tolist() == [[1.875 + 1, 9], [1.5 + 4, 12], [13, 13]]
+
+
+def test_closed_turns_are_handed_to_the_scaler_with_their_late_rewards():
+    agent, reward, ended = Replay(TWO, 1, 100).add(LATE)
+    assert (reward[agent == 1].tolist(), ended[agent == 1].tolist()) == ([3, 12], [False, True])
+
+
+@pytest.mark.parametrize(("terminated", "discount"), [([1, 1], 0), ([0, 1], 0.5)])
+def test_a_team_earns_its_agents_mean_and_ends_with_the_last(terminated, discount):
+    rows = trajectory([[0, 0], [-1, -1]], [[1, 3], [0, 0]], [0, 1], [terminated, [0, 0]])
+    returns = filled(rows, as_team=True).returns(np.array([0]), 0.5, 1)
+    assert (returns.reward.item(), returns.discount.item()) == (2, discount)
+
+
+def episodes(lengths):
+    final = np.concatenate([np.arange(length + 1) == length for length in lengths])
+    return trajectory(
+        -np.int32(final)[:, None], np.arange(len(final))[:, None] * ~final[:, None], final
     )
 
 
-def test_samples_are_whole_steps_of_the_newest_episodes():
-    replay = Replay(TEAM, capacity=4, per_round=2)
-    for first, held in [(0, [0, 1]), (2, [0, 1, 2, 3]), (4, [2, 3, 4, 5])]:
-        replay.add(numbered(first))
-        batch = replay.sample(400, tf.constant([0, first]))
-        code = batch.observation[0, 0].numpy()
-        assert set(code) == {10 * episode + step for episode in held for step in range(3)}
-        np.testing.assert_array_equal(batch.next_observation[0, 0], code + 1)
-        np.testing.assert_array_equal(batch.action[0], code)
-        np.testing.assert_array_equal(batch.reward[0], code)
-        np.testing.assert_array_equal(batch.next_present[0], code % 10 != 2)
+@given(st.lists(st.integers(1, 9), min_size=8, max_size=12), st.integers(0, 99))
+def test_a_full_ring_gives_its_newest_steps_and_draws_alike_after_a_refill(lengths, seed):
+    rows = episodes(lengths)
+    replay = filled(rows, ONE, capacity=12, pieces=len(rows.final) // 3)
+    batch = replay.transitions(replay.draw(np.random.default_rng(seed), 300), 1, 1)
+    newest = np.arange(len(rows.final))[-12:]
+    assert set(batch.observation.ravel()) == set(newest[~rows.final[newest, 0]])
+    assert replay.steps == (~rows.final[newest]).sum()
+    np.testing.assert_array_equal(batch.next_observation, batch.observation + 1)
+    np.testing.assert_array_equal(batch.reward, batch.observation[..., 0])
 
-
-def ragged(first, lengths):
-    """Padded episodes of these lengths, coded as `numbered` codes them."""
-    steps = np.arange(max(lengths) + 1)
-    code = (10 * (first + np.arange(len(lengths)))[:, None] + steps)[..., None]
-    action = np.where((steps[:-1] < np.array(lengths)[:, None])[..., None], code[:, :-1], -1)
-    legal = np.ones((*code.shape, 2), bool)
-    return Episodes(np.float32(code[..., None]), legal, action, np.float32(action), action < -1)
-
-
-def test_ragged_replay_keeps_whole_episodes_and_draws_alike_after_a_refill():
-    replay, seed = RaggedReplay(TEAM, capacity=12), tf.constant([0, 1])
-    replay.add(ragged(0, [1, 4]))
-    replay.add(ragged(2, [2, 3]))  # 14 rows, so the first episode has to go
-    assert replay.oldest == 1
-    batch = replay.sample(500, seed)
-    code = batch.observation[0, 0][batch.present[0]].numpy()
-    assert set(code) == {10, 11, 12, 13, 20, 21, 30, 31, 32}
-    np.testing.assert_array_equal(batch.next_observation[0, 0][batch.present[0]], code + 1)
-    episodes = replay.sample_episodes(50, seed)
-    moves = {tuple(action) for action in episodes.action.numpy()[..., 0].tolist()}
-    assert moves == {(10, 11, 12, 13), (20, 21, -1, -1), (30, 31, 32, -1)}
-
-    refilled = RaggedReplay(TEAM, capacity=12)
-    for (start, _), arrays in replay.segments(1):
+    refilled = Replay(ONE, 1, 12)
+    for (start, _), arrays in replay.segments(0):
         refilled.refill(start, arrays)
-    np.testing.assert_equal(*([x.numpy() for x in r.sample(50, seed)] for r in (refilled, replay)))
-    with pytest.raises(UserError, match="too small for an episode of 12 steps"):
-        replay.add(ragged(4, [12]))
+    again = refilled.transitions(refilled.draw(np.random.default_rng(seed), 300), 1, 1)
+    np.testing.assert_equal(again, batch)
+
+
+def test_replay_takes_memory_only_as_it_fills():
+    replay = filled(episodes([50, 49]), ONE, capacity=10**12)
+    assert sum(values.nbytes for values in replay._rows.values()) < 2 * 101 * ONE.step_bytes
+
+
+def test_windows_tile_an_episode_and_start_from_the_memory_that_was_played():
+    rows, windows = episodes([6, 2]), Windows(ONE, 1, limit=4, memory_size=1)
+    windows.add(0, rows.step, rows.final, 100 + rows.observation)
+    rng = np.random.default_rng(0)
+    batch = windows.sample(filled(rows, ONE), rng, (1, 60), gamma=0.5, n_step=3)
+    found = {
+        (
+            *batch.observation[0, :4, i, 0, 0][batch.counted[0, :, i, 0]].tolist(),
+            batch.memory[0, i].item(),
+        ): batch.end[0, :, i, 0][batch.counted[0, :, i, 0]].tolist()
+        for i in range(60)
+    }
+    assert found == {(0, 1, 2, 3, 0): [3, 4, 4, 4], (4, 5, 104): [2, 2], (7, 8, 0): [2, 2]}

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple, flatten
 
-from bmarl_tf.envs.copies import role_of
 from bmarl_tf.envs.spaces import Spaces
-from bmarl_tf.envs.team import Team
+from bmarl_tf.envs.team import Team, role_of
 
 NESTED = Dict(
     b=Tuple([Discrete(3, start=-1), MultiBinary((2, 2))]),

@@ -25,13 +25,13 @@ SMALL = shlex.split(
     "--episodes=400 --threads=1"
 )
 
-# Runs the command, and signals itself as the checkpoint of an episode is put in place.
+# Runs the command, and signals itself as the checkpoint of an episode, of 25 steps, is put in place.
 SIGNALLED = """
 import os, pathlib, runpy, sys
-number, episode = int(sys.argv.pop(1)), sys.argv.pop(1)
+number, episode = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 replace = pathlib.Path.replace
 def interrupted(self, target):
-    if target.name == f"state-{episode:0>9}.npz":
+    if target.name == f"state-{25 * episode:09}.npz":
         os.kill(os.getpid(), number)
     return replace(self, target)
 pathlib.Path.replace = interrupted
@@ -46,14 +46,6 @@ def python(*arguments):
 def rows(run_dir):
     with (run_dir / "metrics.csv").open() as file:
         return [row | {"seconds": None} for row in csv.DictReader(file)]
-
-
-@pytest.fixture(autouse=True)
-def own_signal_handlers():
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +71,7 @@ def test_the_run_folder(unbroken):
     expected = [float(row["reward_per_step"]) for row in table]
     np.testing.assert_allclose([event.value for event in events], expected, rtol=1e-6)
     assert Image.open(unbroken / "curve.png").width > 400
-    assert json.loads((unbroken / "run.json").read_text())["format_version"] == 2
+    assert json.loads((unbroken / "run.json").read_text())["format_version"] == 3
 
 
 def test_a_run_that_is_stopped_killed_mid_save_and_extended_equals_an_unbroken_one(
@@ -112,25 +104,6 @@ def test_a_run_is_not_changed_or_overwritten(run_dir, unbroken, flags, message):
         assert (run_dir / name).read_bytes() == (unbroken / name).read_bytes()
 
 
-def test_a_run_of_format_1_goes_on_without_what_it_lacked(run_dir):
-    record = json.loads((run_dir / "run.json").read_text())
-    for name in ("reward_outliers", "count_once", "tune_prior"):
-        del record["settings"][name]
-    (run_dir / "run.json").write_text(json.dumps(record | {"format_version": 1}))
-    path = RunFolder(run_dir).checkpoints.state_path(400)
-    with np.load(path) as state:
-        newer = (
-            "rewards/outliers/",
-            "posterior/prior_variance",
-            "posterior/draws",
-            "posterior/residuals",
-        )
-        kept = {name: value for name, value in state.items() if not name.startswith(newer)}
-    np.savez(path, **kept)
-    run = bmarl_tf.resume(run_dir, episodes=430)
-    assert (run.episode, run.config.reward_outliers, run.config.tune_prior) == (430, "none", False)
-
-
 def test_an_edit_to_run_flags_is_not_dropped(run_dir):
     with (run_dir / "run.flags").open("a") as file:
         file.write("--tau=0.5\n")
@@ -148,19 +121,22 @@ def test_a_second_writer_is_refused(run_dir):
 
 
 def test_a_replay_too_large_is_refused_with_its_size_and_leaves_no_folder(tmp_path):
-    with pytest.raises(bmarl_tf.UserError, match=r"10,000,000,000 transitions needs 5,\d+\.\d GiB"):
-        train.main([f"--run_dir={tmp_path / 'run'}", "--buffer_size=1e10"])
+    with pytest.raises(
+        bmarl_tf.UserError, match=r"5,\d+\.\d GiB of it is for a replay of 10,000,000,000"
+    ):
+        train.main([f"--run_dir={tmp_path / 'run'}", "--buffer_size=1e10", "--steps=1e11"])
     assert not list(tmp_path.iterdir())
 
 
 def test_divergence_stops_the_run_and_keeps_the_checkpoint(run_dir):
-    path = run_dir / "checkpoints" / "state-000000400.npz"
+    path = run_dir / "checkpoints" / "state-000010000.npz"
     state = dict(np.load(path))
-    state["target/integrator/hidden/bias"] += 1e30
+    for name in (name for name in state if name.startswith("algorithm/target_critic/")):
+        state[name] += 1e30
     np.savez(path, **state)
-    with pytest.raises(bmarl_tf.DivergedError, match=r"critic loss .* episode 410.*400 .* is kept"):
+    with pytest.raises(bmarl_tf.DivergedError, match=r"non-finite at episode 410.*400 .* is kept"):
         bmarl_tf.resume(run_dir, episodes=500)
-    assert RunFolder(run_dir).checkpoints.episodes() == [400, 300]
+    assert RunFolder(run_dir).checkpoints.numbers() == [10000, 7500]
 
 
 def test_evaluate_writes_scores_and_a_film(unbroken, tmp_path):
@@ -178,8 +154,9 @@ def test_a_loaded_run_acts_on_pettingzoos_dictionaries(unbroken):
     observations, _ = env.reset(seed=0)
     while env.agents:
         observations, *_ = env.step(run.act(observations))
-    saved = np.load(unbroken / "checkpoints" / "state-000000400.npz")
-    np.testing.assert_array_equal(run.policy.actor.logits.kernel, saved["actor/logits/kernel"])
+    batch = {"observation": observations["listener_0"][None]}
+    greedy = run.act({"listener_0": observations["listener_0"]}, greedy=True)
+    assert greedy == {"listener_0": run.policy("listener_0")(batch)["greedy_action"][0]}
     assert run.act(observations, greedy=True) == run.act(observations, greedy=True)
     with pytest.raises(bmarl_tf.UserError, match=r"speaker_0's observation has shape \(2,\)"):
         run.act({"speaker_0": [0, 0]})

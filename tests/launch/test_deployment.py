@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 import toys
 from ai_edge_litert.interpreter import Interpreter
+from parts import algorithm_of, loop_of
 from PIL import Image
 from scipy import stats
 from tensorflow_serving.apis import prediction_log_pb2
@@ -17,9 +18,9 @@ import bmarl_tf
 import mpe_envs
 from bmarl_tf import Config, UserError
 from bmarl_tf.exports import versions
-from bmarl_tf.runs.evaluation import ratio
-from bmarl_tf.runs.fixed import FixedSampler
-from bmarl_tf.runs.loop import Loop
+from bmarl_tf.evaluation.scores import ratio
+from bmarl_tf.exports.agents import keys_of
+from bmarl_tf.training.loop import Loop
 from launch import evaluate, export
 
 SMALL = {"env": "predator_prey", "hidden_size": 32, "buffer_size": 5000}
@@ -55,10 +56,8 @@ def version(run, tmp_path_factory):
 
 def trainers_probabilities(run, observation):
     """observation [batch, N, obs_dim] -> [batch, N, actions]."""
-    memory = tf.zeros([run.team.size, run.behaviour.memory_size, len(observation)])
-    legal = np.tile(run.team.real_actions[..., None], len(observation))
-    log_policy, _ = run.behaviour(np.transpose(observation, [1, 2, 0]), legal, memory)
-    return np.exp(log_policy).transpose(2, 0, 1)
+    memory = tf.zeros([len(observation), run.team.size, run.team_policy.memory_size])
+    return np.exp(run.team_policy(observation, run.team.real_actions, memory)[0])
 
 
 def starts(batch):
@@ -87,7 +86,7 @@ def test_plain_tensorflow_serves_the_trainers_probabilities(run, version):
         assert replies[i]["action"] != replies[team.size + i]["action"]
     # One actor per role, and nothing of the critics.
     shapes = [shape for name, shape in tf.train.list_variables(version / "variables/variables")]
-    assert sum(shape == [1, 32, 32] for shape in shapes) == 2 and len(shapes) == 2 * 6 + 1
+    assert sum(shape == [32, 32] for shape in shapes) == 2 and len(shapes) == 2 * 8 + 1
 
 
 def test_the_export_scores_what_evaluate_reports(run, version):
@@ -149,7 +148,7 @@ def test_masks_memory_and_odd_names_reach_both_formats(tmp_path):
     assert f"{key}_memory" in model.signatures["serving_default"].structured_input_signature[1]
 
     flags = [f"--run_dir={run.path}", f"--video={tmp_path / 'doors.gif'}"]
-    with pytest.raises(UserError, match=r"run has the agents \.\./A b, 7 .* has the agents left"):
+    with pytest.raises(UserError, match=r"run has the agents 7, \.\./A b .* has the agents left"):
         evaluate.main([*flags, "--env=toys:Doors"])
 
 
@@ -205,16 +204,48 @@ def test_a_fixed_role_plays_the_other_run_and_cross_play_agrees(run, tmp_path):
         bmarl_tf.train(Config(**fixed, buffer_size=1000), tmp_path / "misfit")
 
 
-def test_training_and_its_targets_use_the_fixed_policy(run):
-    loop = Loop(Config(algorithm="maddpg", fixed_role="prey", fixed_from="elsewhere", **SMALL))
-    sure = Loop(loop.config).learner.policy
-    sure.actor.logits.bias.assign(
-        np.broadcast_to([[0], [0], [0], [99], [0]], sure.actor.logits.bias.shape)
+def test_a_fixed_role_is_recorded_with_its_own_action_as_the_only_legal_one(run):
+    loop = loop_of(Config(algorithm="maddpg", **SMALL))
+    sure = algorithm_of(Config(**SMALL), loop.env.team).policy
+    sure.seats["prey_0"].actor.get_layer("logits").bias.assign([0, 0, 0, 99, 0])
+    (loop := Loop(loop.env, loop.algorithm, 0, (sure, ["prey_0"]))).round()
+    replay = loop.algorithm.replay
+    batch = replay.transitions(replay.draw(np.random.default_rng(0), 500), 0.9, 1)
+    assert set(batch.action[:, -1]) == {3} and len(set(batch.action[:, 0])) == 5
+    for legal in (batch.legal, batch.next_legal):
+        assert (legal[:, -1] == (np.arange(5) == 3)).all() and legal[:, 0].all()
+
+
+def test_a_policy_is_a_keras_model_that_loads_without_this_library(run, tmp_path):
+    observation = starts(7)
+    np.save(tmp_path / "seen.npy", observation[:, 0])
+    run.policy("predator_0").save(tmp_path / "policy.keras")
+    script = (
+        "import sys; sys.modules['bmarl_tf'] = None; import keras, numpy; "
+        "policy = keras.saving.load_model('policy.keras', safe_mode=True); "
+        "numpy.savez('out', **policy({'observation': numpy.load('seen.npy')}))"
     )
-    loop.fix(sure)
-    loop.round()
-    sampler = FixedSampler(loop.replay, sure, np.array(run.team.roles) == "prey")
-    batch, episodes = sampler.sample(50, tf.constant([0, 0])), sampler.sample_episodes(3, [0, 0])
-    assert set(batch.action[-1].numpy()) == {3} and len(set(batch.action[0].numpy())) == 5
-    for legal in (np.moveaxis(batch.next_legal, -1, 0), episodes.legal.numpy()):
-        assert (legal[..., -1, :] == (np.arange(5) == 3)).all() and legal[..., 0, :].all()
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    outputs, expected = (
+        np.load(tmp_path / "out.npz"),
+        trainers_probabilities(run, observation)[:, 0],
+    )
+    np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-5)
+    np.testing.assert_array_equal(outputs["greedy_action"], expected.argmax(1))
+
+
+def test_no_two_tensors_or_signatures_share_a_name(tmp_path):
+    assert keys_of(["a_0", "b-1"]) == ["a_0", "b_1"]
+    for names in (["a", "A"], ["a b", "a_b"], ["a", "a_next"]):
+        assert [key[:7] for key in keys_of(names)] == ["agent0_", "agent1_"]
+    names = ["critic", "player", "player_greedy", "serving_default"]
+    config = Config(env=toys.Echo, env_kwargs={"names": names}, episodes=10, hidden_size=4)
+    folder = bmarl_tf.export(
+        bmarl_tf.train(config, tmp_path / "run"), tmp_path / "out", critic=True
+    )
+    signatures = tf.saved_model.load(folder).signatures
+    assert len(signatures["serving_default"].structured_outputs) == 3 * 4
+    described = json.loads((folder / "assets.extra/agents.json").read_text())
+    own = {each["signature"] for each in described.values()}
+    assert len(own) == 4 and own | {"critic", "serving_default"} == set(signatures)
+    assert len(signatures) == 6

@@ -120,7 +120,7 @@ def test_the_papers_presets_hold_table_2_and_the_plain_mean(task):
 
 def test_run_flags_gives_back_every_setting(tmp_path):
     config = Config(algorithm="bmarl_plus", env_kwargs={"pairs": 2}, gamma=1 / 3, tune_noise=False)
-    RunFolder(tmp_path).write_config(config)
+    RunFolder(tmp_path).write_flags(config)
     assert parse(["--flagfile=run.flags"]) == {k: v for k, v in config.stored().items() if v != ""}
 
 

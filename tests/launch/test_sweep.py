@@ -15,6 +15,7 @@ import pytest
 import bmarl_tf
 from bmarl_tf import UserError
 from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.report import reading
 from bmarl_tf.sweeps import cluster
 from launch import sweep
 
@@ -52,7 +53,7 @@ def test_a_dry_run_lists_each_distinct_run_once(tmp_path, capsys):
         (['--grid={"gama": [0.9]}'], "did you mean 'gamma'"),
         (['--grid={"gamma": 0.9}'], "needs a list"),
         (['--grid={"env_kwargs": [{}, {"pair": 2}]}'], "unknown parameter 'pair'"),
-        (['--grid={"buffer_size": [1000, 10]}'], "buffer_size=10-seed0: buffer_size is 10"),
+        (["--fixed_role=all", "--fixed_from=x"], "leaves nobody to learn"),
         (["--env=toys:Shapes"], "action_bins"),
         (["--seeds=3-1"], "numbers and ranges"),
         (["--seeds=0-99999", "--algorithms=iql,vdn"], "limit is 100,000"),
@@ -124,12 +125,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_metrics_of_runs_trained_alone(t
         doomed.kill()
         assert submitter.wait(180) == 0
     assert not training.is_running() or training.status() == psutil.STATUS_ZOMBIE
-    assert not list(tmp_path.glob("a/work/*/*/checkpoints/state-*600.npz"))
+    assert all(RunFolder(p).reached().episodes < 600 for p in tmp_path.glob("a/work/*/*"))
 
     folders = sorted(tmp_path.glob("home/sweep/*-seed*"))
-    assert len(folders) == 2 and not list(tmp_path.glob("home/**/replay-*"))
+    assert len(folders) == 2 and not list(tmp_path.glob("home/**/rows-*"))
     for folder in folders:
         alone = bmarl_tf.train(RunFolder(folder).config(), tmp_path / folder.name)
         swept = bmarl_tf.load(folder)
         np.testing.assert_equal(swept.metrics | {"seconds": 0}, alone.metrics | {"seconds": 0})
-        assert len(RunFolder(folder).metrics.read_text().splitlines()) == 7
+        assert reading.read(RunFolder(folder), "").finished

@@ -11,8 +11,8 @@ from scipy import stats
 
 import bmarl_tf
 from bmarl_tf import Config, UserError
-from bmarl_tf.models.best_action import probability_best
-from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.bayes.best_action import probability_best
+from bmarl_tf.state import under
 from launch import evaluate, export
 
 SMALL = {"env": "toys:Dice", "algorithm": "bmarl_plus", "hidden_size": 16, "encoder_size": 8}
@@ -26,13 +26,13 @@ def run(tmp_path_factory):
 
 
 def test_probability_best_against_the_closed_form_and_sampling():
-    mean = np.float32([[0, 1, 50], [0, 0.002, -1], [3, 3, 3]])[..., None]
-    deviation = np.float32([[3, 4, 1], [0.001, 0.002, 5], [1, 1, 1]])[..., None]
-    legal = np.array([[1, 1, 0], [1, 1, 1], [1, 1, 1]], bool)[..., None]
-    best = probability_best(mean, deviation, legal).numpy()[..., 0]
+    mean = np.float32([[0, 1, 50], [0, 0.002, -1], [3, 3, 3]])
+    deviation = np.float32([[3, 4, 1], [0.001, 0.002, 5], [1, 1, 1]])
+    legal = np.array([[1, 1, 0], [1, 1, 1], [1, 1, 1]], bool)
+    best = probability_best(mean, deviation, legal).numpy()
     np.testing.assert_allclose(best[0], [*stats.norm.cdf([-0.2, 0.2]), 0], atol=2e-3)
-    draws = np.random.default_rng(0).normal(mean[1], deviation[1], (3, 10**6))
-    np.testing.assert_allclose(best[1], np.bincount(draws.argmax(0)) / 10**6, atol=4e-3)
+    draws = np.random.default_rng(0).normal(mean[1], deviation[1], (10**6, 3))
+    np.testing.assert_allclose(best[1], np.bincount(draws.argmax(1)) / 10**6, atol=4e-3)
     np.testing.assert_allclose(best[2], 1 / 3, atol=1e-6)
 
 
@@ -81,11 +81,12 @@ def test_intervals_cover_what_they_claim_until_the_noise_grows(run, tmp_path, ca
 @pytest.mark.parametrize("setting", ["prior_from", "weights_from"])
 def test_a_run_starts_from_anothers_networks(run, tmp_path, setting):
     new = bmarl_tf.train(Config(episodes=10, seed=1, **{setting: str(run.path)}, **SMALL), tmp_path)
-    ours, theirs = (RunFolder(r.path).checkpoints.newest_state() for r in (new, run))
-    for name in ("actor/first/kernel", "target/integrator/hidden/kernel", "posterior/mean"):
+    ours, theirs = (under("algorithm", r.state) for r in (new, run))
+    for name in ("policy/actors/0/2", "target_critic/5", "head/posterior/mean"):
         np.testing.assert_array_equal(ours[name], theirs[name])
-    assert (ours["posterior/gram"] == theirs["posterior/gram"]).all() == (setting == "prior_from")
-    assert ours["adam/steps"] == 0
+    gram = "head/posterior/evidence/gram"
+    assert (ours[gram] == theirs[gram]).all() == (setting == "prior_from")
+    assert ours["optimizer/0"] == 0 and new.episode == 10
 
 
 def test_a_run_that_does_not_fit_or_has_no_posterior_is_refused(run, tmp_path):

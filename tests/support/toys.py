@@ -234,3 +234,118 @@ class Faulty(Toy):
             Path(self.note).write_text(str(os.getpid()))
             time.sleep(600)
         return {"ant_0": 0, "ant_1": np.inf if fault == "reward" else 0}
+
+
+class Echo(Toy):
+    """Each agent is paid 1 for naming the cue, for `steps` steps that end by truncation."""
+
+    steps, length, names = 0, 4, ("a_0", "a_1")
+
+    def spaces(self):
+        return dict.fromkeys(self.names, (Box(-np.inf, np.inf, (1,)), Discrete(3)))
+
+    def see(self, agent):
+        return np.float32([self.cue])
+
+    def pay(self, actions):
+        return {agent: float(action == self.cue) for agent, action in actions.items()}
+
+    def advance(self):
+        super().advance()
+        if self.time == self.length:
+            self.truncated = set(self.agents)
+
+
+class Lottery(Echo):
+    """Action 1 buys a ticket for 0.1, which wins 100 thrice in a hundred and loses 100 once."""
+
+    length = 25
+
+    def pay(self, actions):
+        prizes = self.rng.choice([0, 100, -100], len(actions), p=[0.96, 0.03, 0.01]) - 0.1
+        paid = prizes * (np.array(list(actions.values())) == 1)
+        return dict(zip(actions, paid + 0.1 * self.rng.normal(size=len(actions)), strict=True))
+
+
+class Waiting(Echo):
+    """The first action takes 1 at once, or with action 1 takes 10 at the thirtieth step."""
+
+    steps, length, names = 30, 0, ("a_0",)
+
+    def spaces(self):
+        return {"a_0": (Box(0, 1, (2,)), Discrete(2))}
+
+    def see(self, agent):
+        return np.float32([self.time / self.steps, self.time and self.waits])
+
+    def pay(self, actions):
+        if self.time == 0:
+            self.waits = bool(actions["a_0"])
+        return {"a_0": 10.0 * (self.time == 29) if self.waits else float(self.time == 0)}
+
+
+class Tightrope(Echo):
+    """Every step pays 1, and a wrong answer ends the episode. The last info says who got across."""
+
+    length, names = 20, ("a_0",)
+
+    def pay(self, actions):
+        self.fell = actions["a_0"] != self.cue
+        self.terminated = {"a_0"} if self.fell else set()
+        return {"a_0": 1.0}
+
+    def info(self, agent):
+        return {"Won": self.time == self.length and not self.fell, "note": "text"}
+
+
+class Messenger(Echo):
+    """The scout names the cue and leaves. It is paid with the base's last step."""
+
+    names = ("base", "scout")
+
+    def pay(self, actions):
+        if self.time == 0:
+            self.right, self.terminated = float(actions["scout"] == self.cue), {"scout"}
+            return {"base": 0, "scout": 0}
+        return {"base": 0} | ({"scout": self.right} if self.time == self.length - 1 else {})
+
+
+class Shuffled(Echo):
+    """Lists its agents in another order in each copy. Each has its own right answer."""
+
+    def __init__(self):
+        super().__init__(names=np.random.default_rng().permutation(["x", "y", "z"]).tolist())
+
+    def pay(self, actions):
+        return {a: float(n == (self.cue + "xyz".index(a)) % 3) for a, n in actions.items()}
+
+
+class Sole(Echo):
+    """As with libsumo, a second copy in a process takes the simulator from the first."""
+
+    owner = None
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        Sole.owner = self
+
+    def step(self, actions):
+        assert Sole.owner is self, "another copy has taken the simulator"
+        return super().step(actions)
+
+
+class Unseeded(Echo):
+    length = 25
+
+    def reset(self, seed=None, options=None):
+        return super().reset(None)
+
+
+class Picture(Echo):
+    """The cue is the bright channel of a small picture."""
+
+    def spaces(self):
+        return dict.fromkeys(self.names, (Box(0, 255, (4, 4, 3), np.uint8), Discrete(3)))
+
+    def see(self, agent):
+        return np.tile(255 * np.eye(3, dtype=np.uint8)[self.cue], (4, 4, 1))
