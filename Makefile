@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The ends of setup.py's python_requires.
+OLDEST ?= python3.11
+NEWEST ?= python3.14
 
-.PHONY: install train test lint docs wheel peers reproduce results
+.PHONY: install train test lint docs wheel peers reproduce results plain-envs check-install
 
 install: .venv/installed
 
@@ -17,6 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: lint
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
@@ -38,3 +42,21 @@ results: install
 
 wheel: install
 	$(BIN)/python -m build --wheel
+
+# What a user gets today: new environments, and no constraints.txt. build/lib may hold old modules.
+plain-envs:
+	rm -rf build/lib build/plain
+	$(OLDEST) -m venv build/plain/oldest
+	$(NEWEST) -m venv build/plain/newest
+	set -e; for python in build/plain/*/bin/python; do \
+		$$python -m pip install --quiet --disable-pip-version-check ".[sweep]"; \
+	done
+
+# With -I, and in another folder, Python cannot import the checkout in place of the install.
+check-install: plain-envs
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
+	for end in oldest newest; do \
+		python="$(CURDIR)/build/plain/$$end/bin/python"; "$$python" --version; \
+		"$$python" -I -m launch.train --flagfile=communication.flags --episodes=200 --run_dir=$$end; \
+		"$$python" -I -m launch.report --run_dirs=$$end --paper; \
+	done

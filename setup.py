@@ -13,7 +13,7 @@ setup(
     description="Multi-agent reinforcement learning with Bayesian critics, in TensorFlow",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # TensorFlow has no wheels for 3.15.
     packages=find_packages(include=["bmarl_tf*", "launch*", "mpe_envs*"]),
     package_data={"launch": ["presets/**/*.flags"], "bmarl_tf.report": ["page.html", "paper.csv"]},
     install_requires=[
@@ -23,7 +23,7 @@ setup(
         "gymnasium>=1.1",
         "keras>=3.16",
         "matplotlib>=3.8",
-        "numpy>=2.2",
+        "numpy>=2.2,<2.6",  # TensorFlow 2.22 allows 2.6, but fails to import under it.
         "pettingzoo>=1.25",
         "pillow>=10.1",
         "psutil>=5.9",
@@ -42,12 +42,15 @@ setup(
             "ai-edge-litert",
             "build",
             "hypothesis",
+            "import-linter",
+            "lbforaging",
             "mpe2",
             "mypy",
             "pygame-ce",
             "pytest",
             "pytest-xdist",
             "ruff",
+            "rware",
             "setuptools",
         ],
     },
