@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import signal
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import dask
@@ -23,21 +26,44 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the end. Threads and processes started meanwhile never get it."""
+    if sys.platform == "win32":  # It has no signal masks.
+        yield
+        return
+    resource_tracker.ensure_running()  # Started any later, it would lift the mask.
+    # The mask alone is not enough, as an older thread may take the signal.
+    caught = []
+    handler = signal.signal(signal.SIGINT, lambda *_: caught.append(True))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
+
+
+@contextlib.contextmanager
 def connect(scheduler: str, jobs: int) -> Iterator[distributed.Client]:
     """The cluster at `scheduler`, or else `jobs` single-threaded workers on this machine."""
-    with contextlib.ExitStack() as stack:
+    stack = contextlib.ExitStack()
+    try:
         stack.enter_context(dask.config.set(_QUIET))
-        where = scheduler or stack.enter_context(
-            distributed.LocalCluster(
-                n_workers=jobs,
-                threads_per_worker=1,
-                protocol="tcp://",
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                silence_logs=logging.CRITICAL,
+        # A terminal sends Ctrl-C to the workers too, and only this process should act on it.
+        with _uninterrupted():
+            where = scheduler or stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=jobs,
+                    threads_per_worker=1,
+                    protocol="tcp://",
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    worker_dashboard_address="127.0.0.1:0",
+                    silence_logs=logging.CRITICAL,
+                )
             )
-        )
         try:
             client = stack.enter_context(distributed.Client(where, timeout=_SECONDS_TO_CONNECT))
         except (OSError, ValueError) as error:
@@ -45,6 +71,9 @@ def connect(scheduler: str, jobs: int) -> Iterator[distributed.Client]:
         if not client.nthreads():
             _log.warning("the cluster has no workers yet; runs will start as they join")
         yield client
+    finally:
+        with _uninterrupted():
+            stack.close()
 
 
 def _sweep_id(sweep_dir: Path) -> str:
