@@ -23,8 +23,15 @@ COMMAND_LINE = CommandLine(
         "files": Setting(
             "", "A folder for the same as Markdown, CSV, LaTeX, SVG, PDF and marl-eval JSON."
         ),
-        "paper": Setting(False, "Lay the paper's figures beside ours."),
-        "window": Setting(SCORE_EPISODES, "Episodes that a score averages.", 1, 10**8),
+        "paper": Setting(
+            False, "Score by reward per step, and lay the paper's figures beside ours."
+        ),
+        "window": Setting(
+            SCORE_EPISODES,
+            "Episodes that a score averages. Unless given, at most a fifth of a run.",
+            1,
+            10**8,
+        ),
     },
 )
 
@@ -42,7 +49,7 @@ def main(argv: Sequence[str]) -> int:
     logs = reading.find(roots)
     from bmarl_tf.report.document import Report
 
-    report = Report(logs, given.get("window", SCORE_EPISODES), given.get("paper", False))
+    report = Report(logs, given.get("window"), given.get("paper", False))
     output.parent.mkdir(parents=True, exist_ok=True)
     write_text(output, report.page(", ".join(root.resolve().name for root in roots)))
     print(f"Wrote {output}: {report.headline}")

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.paper.store import COMMUNICATION, ROVER, Store
+from bmarl_tf.report import measures
 from bmarl_tf.report.grouping import Group, Task
-from bmarl_tf.report.statistics import Estimate, Summary
+from bmarl_tf.report.statistics import Estimate, Summary, finals
 from bmarl_tf.runs.metrics import CONFIDENCE, SCORE_EPISODES
 
 HOLDS, FAILS, OPEN, NOT_RUN = "holds", "does not hold", "cannot tell", "not run"
@@ -18,7 +19,7 @@ LITTLE = {COMMUNICATION: 0.14, ROVER: 0.55}
 TABLE_2 = {"learning_rate": 5e-4, "prior_variance": 1e-3}
 ABOVE, BELOW = (0, math.inf), (-math.inf, 0)
 
-Measure = Callable[[Task, Group], Sequence[float]]  # a figure for each seed
+Figures = Callable[[Task, Group], Sequence[float]]  # a figure for each seed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +69,8 @@ def _variation(task: Task, group: Group) -> list[float]:
     return [seed.within / abs(seed.mean.value) for seed in _seeds(task, group)]
 
 
-def _throughout(column: str) -> Measure:
-    return lambda _, group: [
-        float(log.means(log.columns[column], group.planned, group.planned)) for log in group.logs
-    ]
+def _throughout(measure: measures.Measure) -> Figures:
+    return lambda task, group: finals(task, group, measure, group.length(task.axis)).tolist()
 
 
 def claims(store: Store) -> dict[str, list[Comparison]]:
@@ -79,7 +78,7 @@ def claims(store: Store) -> dict[str, list[Comparison]]:
         experiment: str,
         env: str,
         what: str,
-        measure: Measure,
+        measure: Figures,
         claimed: tuple[float, float],
         *rivals: str,
     ) -> Iterator[Comparison]:
@@ -100,7 +99,7 @@ def claims(store: Store) -> dict[str, list[Comparison]]:
             what = f"score, less that at {flag} {value:g}"
             yield Comparison(env, what, claimed, difference(usual, other))
 
-    reward, entropy = _throughout("reward_per_step"), _throughout("entropy")
+    reward, entropy = map(_throughout, (measures.REWARD_PER_STEP, measures.ENTROPY))
     ablations = "bmarl_no_entropy", "bmarl_point", "bmarl_point_no_entropy"
     heads = "bmarl_ensemble", "bmarl_c51"
     return {

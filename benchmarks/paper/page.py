@@ -64,7 +64,7 @@ def _verdicts(store: Store) -> Iterator[str]:
 
 def _plots(task: Task, summaries: list[Summary], reported: paper.Reported) -> list[plots.Plot]:
     with matplotlib.rc_context(plots.SETTINGS):
-        drawn = [*plots.curves(task, summaries, {}), *plots.sweeps(summaries)]
+        drawn = [*plots.curves(task, summaries, {}), *plots.sweeps(task, summaries)]
     for axes in (plot.figure.axes[0] for plot in drawn if plot.name in ("curves", "wall_time")):
         if task.env == COMMUNICATION:
             axes.set_ylim(-1, -0.2)  # The first episodes would squeeze the rest into a line.

@@ -7,11 +7,10 @@ from itertools import compress
 from pathlib import Path
 
 from benchmarks import machine
-from bmarl_tf import Config
-from bmarl_tf.report import grouping, reading
+from bmarl_tf import Config, UserError
+from bmarl_tf.report import grouping, measures, metrics_csv, reading
 from bmarl_tf.runs.files import write_text
 from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.metrics import LEARNER_COLUMNS
 from launch import flagfile, sweep
 
 EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))
@@ -33,26 +32,38 @@ class Store:
         self.path = path
 
     def log(self, name: str, config: Config) -> reading.Log | None:
-        """The run as far as `config` asks, if it is kept with those very settings."""
+        """The run as far as `config` asks, if it has the seed and the settings that were given.
+
+        It may differ in the rest, so that a kept run outlives a change of defaults.
+        """
         if not (folder := RunFolder(self.path / "runs" / name)).record.exists():
             return None
-        kept = dataclasses.replace(folder.config(), episodes=config.episodes).stored()
-        log = dataclasses.replace(reading.read(folder, name), settings=kept)
-        return log if kept == config.stored() and log.finished else None
+        log, asked = reading.read(folder, name), config.stored()
+        log = dataclasses.replace(log, settings=log.settings | {"episodes": config.episodes})
+        agrees = all(log.settings.get(key) == asked.get(key) for key in (*config.given, "seed"))
+        return log if agrees and log.finished else None
 
     def keep(self, run: RunFolder) -> None:
-        """Leaves out the learner's own columns, which no figure uses."""
+        """Leaves out the algorithm's own metrics, which no figure uses."""
         kept = RunFolder(self.path / "runs" / run.path.name)
         kept.path.mkdir(parents=True, exist_ok=True)
         rows = [line.split(",") for line in run.metrics.read_text(encoding="utf-8").splitlines()]
-        wanted = [name not in LEARNER_COLUMNS for name in rows[0]]
+        used = metrics_csv.used(rows[0])
+        wanted = [name in used for name in rows[0]]
         write_text(kept.metrics, "".join(",".join(compress(row, wanted)) + "\n" for row in rows))
         write_text(kept.record, run.record.read_text(encoding="utf-8"))
 
     def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:
         """An experiment on one scenario, if all of its runs are kept."""
-        logs = [self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env]
-        tasks = grouping.tasks(filter(None, logs)) if all(logs) else []
+        configs = {name: c for name, c in runs_of(experiment).items() if c.env == env}
+        logs = [self.log(name, config) for name, config in configs.items()]
+        tasks = grouping.tasks(filter(None, logs), measures.REWARD_PER_STEP) if all(logs) else []
+        seeds = len({config.seed for config in configs.values()})
+        if split := [g.algorithm for task in tasks for g in task.groups if len(g.logs) < seeds]:
+            raise UserError(
+                f"the seeds of {split[0]} on {env} in {self.path} were trained with different "
+                "defaults; delete the older ones, and run `make reproduce`"
+            )
         return next((task for task in tasks if task.role == role), None)
 
     def cross_play(self, seed: int) -> Matrix | None:

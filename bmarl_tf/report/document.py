@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import html
 import json
+import logging
 import re
 import string
 from collections.abc import Iterator, Sequence
@@ -11,11 +12,12 @@ from pathlib import Path
 
 import matplotlib
 
-from bmarl_tf.report import grouping, marl_eval, paper, plots, tables
-from bmarl_tf.report.markup import Table, markdown_text
+from bmarl_tf.report import grouping, marl_eval, measures, paper, plots, tables
+from bmarl_tf.report.markup import Table, markdown_text, unique
 from bmarl_tf.report.reading import Log
 from bmarl_tf.report.statistics import Summary
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +32,10 @@ class Report:
     """A section per task, and the list of runs."""
 
     def __init__(
-        self, logs: Sequence[Log], window: int = SCORE_EPISODES, with_paper: bool = False
+        self, logs: Sequence[Log], window: int | None = None, with_paper: bool = False
     ) -> None:
-        self.tasks, self._window = grouping.tasks(logs), window
+        self._score = measures.REWARD_PER_STEP if with_paper else measures.RETURN
+        self.tasks, self._window = grouping.tasks(logs, self._score), window
         unfinished = sum(not log.finished for log in logs)
         self.headline = f"{len(logs):,} run{'s' * (len(logs) > 1)}" + (
             f", {unfinished:,} unfinished" if unfinished else ""
@@ -46,7 +49,7 @@ class Report:
         """HTML that needs no other file, and runs no script."""
         links = (f'<li><a href="#{s.stem}">{html.escape(s.title)}</a></li>' for s in self.sections)
         parts = [
-            f"<p>{self.headline}. A score is the environment's reward per agent per step in "
+            f"<p>{self.headline}. A score is the environment's {self._score.label} in "
             "training, exploration included. Only runs that differ by nothing but their seed are "
             f"averaged.</p><ul>{''.join(links)}</ul>"
         ]
@@ -67,10 +70,12 @@ class Report:
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Each table and figure in each of its formats, all as Markdown, and marl-eval's JSON."""
         markdown = []
+        names: list[str] = []
         for section in self.sections:
             markdown.append(f"## {markdown_text(section.title)}\n")
             for plot, svg in section.plots:
-                name, caption = f"{section.stem}-{_stem(plot.name)}", markdown_text(plot.caption)
+                names.append(name := unique(f"{section.stem}-{_stem(plot.name)}", names))
+                caption = markdown_text(plot.caption)
                 yield from {f"{name}.svg": svg, f"{name}.pdf": plot.saved("pdf")}.items()
                 markdown.append(f"![{caption}]({name}.svg)\n\n{caption}\n")
             for table in section.tables:
@@ -78,27 +83,33 @@ class Report:
                 for suffix, text in formats.items():
                     yield f"{section.stem}-{table.name}.{suffix}", text.encode()
                 markdown.append(formats["md"])
+        data, notes = marl_eval.layout(self.tasks, self._window)
+        if notes:
+            markdown += ["## marl-eval\n", *(f"{markdown_text(note)}\n" for note in notes)]
+        for note in notes:
+            _log.warning("%s", note)
         yield "report.md", "\n".join(markdown).encode()
-        yield "marl_eval.json", json.dumps(marl_eval.layout(self.tasks, self._window)).encode()
+        yield "marl_eval.json", json.dumps(data, allow_nan=False).encode()
 
     def _add(self, task: grouping.Task, reported: paper.Reported) -> None:
         window = self._window
         summaries = [Summary.of(task, group, window) for group in task.groups]
+        others = [measure for measure in measures.of_episodes(task.logs) if measure != task.score]
         with matplotlib.rc_context(plots.SETTINGS):
             drawn = [
                 *plots.curves(task, summaries, reported),
-                *plots.intervals(summaries),
-                *plots.sweeps(summaries),
+                *plots.outcomes(task, summaries, others),
+                *plots.intervals(task, summaries),
+                *plots.sweeps(task, summaries),
             ]
         written = [
             tables.checkpoints(task, window, reported),
             tables.spread(summaries, window),
+            tables.outcomes(task, others, window),
             tables.ranking(summaries),
             *tables.pairs(summaries),
         ]
-        stem = _stem(task.title)
-        if stem in (section.stem for section in self.sections):
-            stem += f"-{len(self.sections)}"
+        stem = unique(_stem(task.title), ["all", *(section.stem for section in self.sections)])
         self.sections.append(
             Section(task.title, stem, [(p, p.saved("svg")) for p in drawn], written)
         )

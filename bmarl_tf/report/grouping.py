@@ -2,17 +2,22 @@
 
 import collections
 import dataclasses
+import functools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bmarl_tf.algorithms import ALGORITHMS
-from bmarl_tf.report.reading import Log
+from bmarl_tf.report.measures import RETURN, Measure
+from bmarl_tf.report.reading import EPISODES, STEPS, Log, Span
+from bmarl_tf.runs.metrics import SCORE_EPISODES
+
+CHECKPOINTS = 5  # per run; the default window is no longer than the gap between two
 
 _TASK = ("env", "env_kwargs", "action_bins", "max_episode_steps", "fixed_role", "fixed_from")
-_HARMLESS = ("seed", "threads", "workers", "checkpoint_every")
+_HARMLESS = ("seed", "threads", "workers", "checkpoint_every", "eval_every", "eval_episodes")
 
 
 def text(value: Any) -> str:
@@ -37,9 +42,8 @@ class Group:
     def finished(self) -> list[Log]:
         return [log for log in self.logs if log.finished]
 
-    @property
-    def planned(self) -> int:
-        return self.logs[0].planned
+    def length(self, axis: str) -> int:
+        return max(log.length(axis) for log in self.logs)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,19 +54,46 @@ class Task:
     variant: str
     role: str
     groups: list[Group]
+    score: Measure
+    algorithms: list[str]  # of the whole report, so that each is drawn alike in every task
 
     @property
     def title(self) -> str:
         return " ".join(filter(None, [self.env, self.variant])) + (self.role and f": {self.role}")
 
     @property
-    def planned(self) -> int:
-        return max(group.planned for group in self.groups)
+    def logs(self) -> list[Log]:
+        return [log for group in self.groups for log in group.logs]
 
-    def column(self, log: Log, name: str = "reward_per_step") -> np.ndarray:
-        """The role's own column, or NaN where the run has none."""
-        name += self.role and f"_{self.role}"
-        return log.columns.get(name, np.full(len(log.columns["episode"]), np.nan))
+    @functools.cached_property
+    def axis(self) -> str:
+        """The column that curves and checkpoints run along."""
+        return STEPS if any(log.axis == STEPS for log in self.logs) else EPISODES
+
+    @property
+    def unit(self) -> str:
+        return "environment step" if self.axis == STEPS else "episode"
+
+    @property
+    def planned(self) -> int:
+        return max(group.length(self.axis) for group in self.groups)
+
+    def column(self, log: Log, measure: Measure, deviation: bool = False) -> np.ndarray:
+        """A measure's column, or NaN where the run has none. Of a score, it is the role's own."""
+        name = measure.deviation if deviation else measure.column
+        name += f"_{self.role}" if self.role and measure.deviation else ""
+        return log.columns.get(name, np.full(len(log.columns[EPISODES]), np.nan))
+
+    def has(self, log: Log, measure: Measure) -> bool:
+        return not np.isnan(self.column(log, measure)).all()
+
+    def span(self, log: Log, ends: Any, window: int | None) -> Span:
+        """The `window` episodes up to each of `ends`. None is the default, cut to fit the run."""
+        ends, most = log.span(self.axis, ends, log.length(self.axis) / CHECKPOINTS)
+        return Span(ends, window or np.minimum(most, SCORE_EPISODES))
+
+    def means(self, log: Log, measure: Measure, span: Span) -> np.ndarray:
+        return log.means(self.column(log, measure), span, measure.weights)
 
 
 def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
@@ -70,11 +101,13 @@ def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
     return [name for name in names if len({text(each.get(name)) for each in settings}) > 1]
 
 
-def _bucketed(logs: Iterable[Log], keep: Any) -> list[tuple[dict[str, Any], list[Log]]]:
-    """Runs by the settings whose names `keep` accepts."""
+def _bucketed(
+    logs: Iterable[Log], keep: Callable[[str, Any], bool]
+) -> list[tuple[dict[str, Any], list[Log]]]:
+    """Runs by the settings that `keep` accepts, given their names and values."""
     buckets: dict[str, tuple[dict[str, Any], list[Log]]] = {}
     for log in logs:
-        settings = {name: value for name, value in log.settings.items() if keep(name)}
+        settings = {name: value for name, value in log.settings.items() if keep(name, value)}
         buckets.setdefault(text(settings), (settings, []))[1].append(log)
     return list(buckets.values())
 
@@ -86,7 +119,7 @@ def order(value: Any) -> tuple[float, str]:
 
 def _groups(logs: list[Log]) -> list[Group]:
     by_algorithm = collections.defaultdict(list)
-    for settings, members in _bucketed(logs, lambda name: name not in _HARMLESS):
+    for settings, members in _bucketed(logs, lambda name, _: name not in _HARMLESS):
         by_algorithm[settings["algorithm"]].append((settings, members))
     groups = []
     for algorithm in dict.fromkeys([*ALGORITHMS, *sorted(by_algorithm)]):
@@ -102,22 +135,24 @@ def _groups(logs: list[Log]) -> list[Group]:
     return groups
 
 
-def _opposed(log: Log) -> bool:
-    overall = log.columns["reward_per_step"]
-    own = (log.columns[f"reward_per_step_{role}"] for role in log.roles)
+def _opposed(log: Log, score: Measure) -> bool:
+    overall = log.columns[score.column]
+    own = (log.columns[f"{score.column}_{role}"] for role in log.roles)
     return not all(
         np.allclose(each, overall, 1e-3, 1e-5 * np.abs(overall).max(initial=0)) for each in own
     )
 
 
-def tasks(logs: Iterable[Log]) -> list[Task]:
-    buckets, found = _bucketed(logs, _TASK.__contains__), []
+def tasks(logs: Iterable[Log], score: Measure = RETURN) -> list[Task]:
+    # A setting that is empty or zero is as good as one that an older run does not have.
+    buckets, found = _bucketed(logs, lambda name, value: name in _TASK and bool(value)), []
+    algorithms = sorted({log.settings["algorithm"] for _, members in buckets for log in members})
     for settings, members in buckets:
         kin = [other for other, _ in buckets if other["env"] == settings["env"]]
         shown = {"env_kwargs", "fixed_role", "fixed_from", *_differing(kin)}
-        variant = " ".join(f"{k}={text(v)}" for k, v in settings.items() if k in shown and v)
-        apart = settings["env"] == "predator_prey" or any(map(_opposed, members))
+        variant = " ".join(f"{k}={text(v)}" for k, v in settings.items() if k in shown)
+        apart = settings["env"] == "predator_prey" or any(_opposed(m, score) for m in members)
         roles = dict.fromkeys(role for log in members for role in log.roles if apart) or [""]
         groups = _groups(members)
-        found += [Task(settings["env"], variant, role, groups) for role in roles]
+        found += [Task(settings["env"], variant, role, groups, score, algorithms) for role in roles]
     return sorted(found, key=lambda task: task.title)

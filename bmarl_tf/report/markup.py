@@ -4,9 +4,10 @@ import csv
 import dataclasses
 import html
 import io
+import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 BLANK = "–"
 
@@ -52,6 +53,13 @@ def _shown(cell: Cell) -> str:
 def _inert(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+
+def unique(name: str, taken: Iterable[str]) -> str:
+    """`name`, numbered if it is taken. Case is ignored, as marl-eval and some disks ignore it."""
+    lowered = {each.lower() for each in taken}
+    names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+    return next(each for each in names if each.lower() not in lowered)
 
 
 def markdown_text(text: str) -> str:

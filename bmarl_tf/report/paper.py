@@ -5,6 +5,9 @@ import csv
 from pathlib import Path
 
 from bmarl_tf.report.grouping import Task
+from bmarl_tf.report.reading import STEPS
+
+_EPISODE_STEPS = 25
 
 # Algorithm -> episode -> the score and its ±. Table 5 gives no episode, which here is 0.
 Reported = dict[str, dict[int, tuple[float, float]]]
@@ -21,6 +24,14 @@ def figures(env: str, role: str = "") -> Reported:
 
 
 def reported(task: Task) -> Reported:
-    """Those of BMARL and of the task's algorithms, if the paper has this very task."""
+    """Those of BMARL and of the task's algorithms, if the paper has this very task.
+
+    Their episodes are turned into steps for a task that runs along steps.
+    """
     shown = set() if task.variant else {"bmarl", *(group.algorithm for group in task.groups)}
-    return {name: own for name, own in figures(task.env, task.role).items() if name in shown}
+    scale = _EPISODE_STEPS if task.axis == STEPS else 1
+    return {
+        name: {episode * scale: score for episode, score in own.items()}
+        for name, own in figures(task.env, task.role).items()
+        if name in shown
+    }

@@ -1,6 +1,7 @@
 """The report's figures."""
 
 import collections
+import colorsys
 import dataclasses
 import io
 import textwrap
@@ -11,13 +12,16 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from bmarl_tf.report import grouping, statistics
-from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.grouping import Task
+from bmarl_tf.report.measures import ENTROPY, Measure
 from bmarl_tf.report.paper import Reported
+from bmarl_tf.report.reading import STEPS
 from bmarl_tf.report.statistics import Summary
 
-# From Okabe and Ito's palette and Paul Tol's muted one. No palette keeps fourteen colours
+# From Okabe and Ito's palette and Paul Tol's muted one. No palette keeps so many colours
 # apart for every reader, so each algorithm has its own marker too.
 STYLES = {
     "bmarl": ("#0072B2", "o"),
@@ -34,11 +38,13 @@ STYLES = {
     "bmarl_point_no_entropy": ("#999933", "p"),
     "bmarl_ensemble": ("#332288", "d"),
     "bmarl_c51": ("#AA4499", "h"),
+    "bmarl_ppo": ("#117733", "H"),
+    "mappo": ("#661100", "+"),
+    "ippo": ("#DDCC77", "8"),
 }
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
 _POINTS = 50
-_MOST_LINES = len(STYLES)
-_REWARD = "reward per agent per step"
+_MOST_LINES = 14
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # A run's name may hold a dollar sign.
     "font.size": 9,
@@ -67,17 +73,28 @@ class Plot:
         return file.getvalue()
 
 
-def _style(algorithm: str, variant: int = 0) -> dict[str, Any]:
-    colour, marker = STYLES.get(algorithm, ("#555555", "."))
+def _plug_in_style(place: int) -> tuple[Any, Any]:
+    """A star or an asterisk. Steps of the golden ratio keep any number of hues apart."""
+    return colorsys.hsv_to_rgb((0.8 + 0.618 * place) % 1, 0.9, 0.75), (
+        4 + place // 2,
+        1 + place % 2,
+        0,
+    )
+
+
+def _style(task: Task, algorithm: str, variant: int = 0) -> dict[str, Any]:
+    plug_ins = [name for name in task.algorithms if name not in STYLES]
+    colour, marker = STYLES.get(algorithm) or _plug_in_style(plug_ins.index(algorithm))
     return {"color": colour, "marker": marker, "linestyle": _DASHES[variant % len(_DASHES)]}
 
 
 class _Chart:
     """Axes, and below them a legend that the figure grows to hold."""
 
-    def __init__(self, xlabel: str, ylabel: str = _REWARD) -> None:
+    def __init__(self, task: Task, xlabel: str, measure: Measure) -> None:
+        self._task = task
         self.axes: Axes = Figure(layout="constrained").subplots()
-        self.axes.set(xlabel=xlabel, ylabel=ylabel)
+        self.axes.set(xlabel=xlabel, ylabel=measure.label)
         self._drawn: collections.Counter[str] = collections.Counter()
         self._legend: list[tuple[Any, str]] = []
 
@@ -86,9 +103,14 @@ class _Chart:
         count, mean, _, reach = statistics.across_seeds(seeds)
         if not count.any():
             return
-        style = _style(algorithm, self._drawn[algorithm])
+        if np.allclose(mean[count > 0], first := mean[count > 0][0], 1e-9, 0):
+            # The axis would otherwise zoom in on a constant's rounding errors.
+            mean, reach = np.where(count, float(f"{first:.9g}"), np.nan), reach.round(9)
+        style = _style(self._task, algorithm, self._drawn[algorithm])
         every = max(int(count.astype(bool).sum()) // 5, 1)
         style["markevery"] = len(self._legend) % every, every
+        if not count[: np.flatnonzero(count)[-1]].all():
+            style["markevery"] = 1  # A point between two blanks has no line to show it.
         self._drawn[algorithm] += 1
         (line,) = self.axes.plot(x, mean, linewidth=1.4, **(style | more))
         self.axes.fill_between(
@@ -99,7 +121,9 @@ class _Chart:
 
     def marks(self, algorithm: str, label: str, x: Any, y: Any) -> None:
         hollow: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markersize": 7}
-        self._legend.append((self.axes.plot(x, y, **(_style(algorithm) | hollow))[0], label))
+        self._legend.append(
+            (self.axes.plot(x, y, **(_style(self._task, algorithm) | hollow))[0], label)
+        )
 
     def done(self, name: str, caption: str) -> Plot:
         figure = self.axes.get_figure()
@@ -137,38 +161,60 @@ def _shown(summaries: Sequence[Summary]) -> tuple[list[Summary], str]:
     return [summary for summary in summaries if summary in kept], note
 
 
-def _grid(group: Group) -> tuple[np.ndarray, float]:
-    """Where a curve has its points, and the episodes that each averages."""
-    points = min(_POINTS, -(-group.planned // group.logs[0].settings["log_every"]))
-    return np.linspace(0, group.planned, points + 1)[1:], group.planned / points
+def _curves(
+    task: Task, summaries: Sequence[Summary], measure: Measure, timed: bool = False
+) -> _Chart:
+    """A line for each group, against the task's axis or against time."""
+    chart = _Chart(
+        task, "wall time in seconds, compiling included" if timed else task.unit, measure
+    )
+    if task.axis == STEPS and not timed:
+        chart.axes.xaxis.set_major_formatter(EngFormatter(sep=""))  # Whole counts would overlap.
+    for group in (summary.group for summary in summaries):
+        # More points than rows would only repeat their values.
+        length, logs = group.length(task.axis), group.logs
+        row = min(
+            np.diff(log.columns[task.axis], prepend=0).max(initial=0) or np.inf for log in logs
+        )
+        points = int(np.clip(np.ceil(length / row), 1, _POINTS))
+        ends = np.linspace(0, length, points + 1)[1:]
+        spans = {log: log.span(task.axis, ends, length / points) for log in logs}
+        if timed:
+            seconds = np.array([log.total("seconds", span.ends) for log, span in spans.items()])
+            ends = statistics.across_seeds(seconds)[1]
+        seeds = np.array([task.means(log, measure, span) for log, span in spans.items()])
+        label = group.label + ", unfinished" * (len(group.finished) < len(logs))
+        chart.line(group.algorithm, label, ends, seeds)
+    return chart
 
 
 def curves(task: Task, summaries: Sequence[Summary], paper: Reported) -> Iterator[Plot]:
     shown, note = _shown(summaries)
-    reward, timed = _Chart("episode"), _Chart("wall time in seconds, compiling included")
-    entropy = _Chart("episode", "policy entropy in nats")
-    for group in (summary.group for summary in shown):
-        ends, window = _grid(group)
-        scores = statistics.curves(task, group, ends, window)
-        seconds = statistics.across_seeds(
-            np.array([log.total("seconds", ends) for log in group.logs])
-        )
-        label = group.label + ", unfinished" * (len(group.finished) < len(group.logs))
-        reward.line(group.algorithm, label, ends, scores)
-        timed.line(group.algorithm, label, seconds[1], scores)
-        entropies = [log.means(log.columns["entropy"], ends, window) for log in group.logs]
-        entropy.line(group.algorithm, label, ends, np.array(entropies))
+    scores = _curves(task, shown, task.score)
     for algorithm, figures in paper.items():
-        episodes = [episode or task.planned for episode in figures]
-        reward.marks(algorithm, f"{algorithm} (paper)", episodes, [x for x, _ in figures.values()])
-    yield reward.done(
+        ends = [end or task.planned for end in figures]
+        scores.marks(algorithm, f"{algorithm} (paper)", ends, [x for x, _ in figures.values()])
+    yield scores.done(
         "curves", f"Learning curves: the mean of n seeds, in its 95% t interval.{note}"
     )
-    yield timed.done("wall_time", "The same against time, which compares only on one machine.")
-    yield entropy.done("entropy", "The entropy of the policies in training, over all agents.")
+    yield _curves(task, shown, task.score, timed=True).done(
+        "wall_time", "The same against time, which compares only on one machine."
+    )
+    yield _curves(task, shown, ENTROPY).done(
+        "entropy", "The entropy of the policies in training, over all agents."
+    )
 
 
-def intervals(summaries: Sequence[Summary]) -> Iterator[Plot]:
+def outcomes(
+    task: Task, summaries: Sequence[Summary], measures: Sequence[Measure]
+) -> Iterator[Plot]:
+    shown, note = _shown(summaries)
+    for measure in measures:
+        caption = f"The mean {measure.label} of the episodes in training.{note}"
+        yield _curves(task, shown, measure).done(measure.column, caption)
+
+
+def intervals(task: Task, summaries: Sequence[Summary]) -> Iterator[Plot]:
     shown, note = _shown(summaries)
     if not (ranked := sorted((s for s in shown if len(s.scores)), key=lambda s: s.rank)):
         return
@@ -177,20 +223,20 @@ def intervals(summaries: Sequence[Summary]) -> Iterator[Plot]:
     figure = Figure((4.8, 0.9 + height * len(ranked)), layout="constrained")
     axes = figure.subplots()
     for row, summary in enumerate(ranked):
-        style, (value, low, high) = _style(summary.group.algorithm), summary.iqm
+        style, (value, low, high) = _style(task, summary.group.algorithm), summary.iqm
         axes.plot(
             [low, high], [row, row], color=style["color"], lw=7, alpha=0.35, solid_capstyle="butt"
         )
         axes.plot(summary.scores, [row] * len(summary.scores), "|", color="#444444", markersize=5)
         axes.plot(value, row, markersize=7, **style)
-    axes.set(xlabel=_REWARD, ylim=(-0.6, len(ranked) - 0.4))
+    axes.set(xlabel=task.score.label, ylim=(-0.6, len(ranked) - 0.4))
     axes.set_yticks(range(len(ranked)), labels)
     yield Plot(
         "iqm", f"Interquartile means in 95% bootstrap intervals. Each tick is a seed.{note}", figure
     )
 
 
-def sweeps(summaries: Sequence[Summary]) -> Iterator[Plot]:
+def sweeps(task: Task, summaries: Sequence[Summary]) -> Iterator[Plot]:
     """Final score against each flag that varies, a line for each setting of the others."""
     scored = [summary for summary in summaries if len(summary.scores)]
     for flag in dict.fromkeys(name for summary in scored for name in summary.group.varied):
@@ -204,7 +250,7 @@ def sweeps(summaries: Sequence[Summary]) -> Iterator[Plot]:
             lines[summary.group.algorithm, label][grouping.text(value)] = summary
         swept = [(key, points) for key, points in lines.items() if len(points) > 1]
         swept.sort(key=lambda line: -max(summary.rank for summary in line[1].values()))
-        ticks, chart = sorted(values, key=values.__getitem__), _Chart(flag)
+        ticks, chart = sorted(values, key=values.__getitem__), _Chart(task, flag, task.score)
         for (algorithm, label), points in swept[:_MOST_LINES]:
             present = [tick for tick in ticks if tick in points]
             seeds = np.full((max(len(s.scores) for s in points.values()), len(present)), np.nan)
@@ -212,7 +258,7 @@ def sweeps(summaries: Sequence[Summary]) -> Iterator[Plot]:
                 seeds[: len(points[tick].scores), column] = points[tick].scores
             places = list(map(ticks.index, present))
             chart.line(algorithm, label, places, seeds, markevery=1)
-            colour = _style(algorithm)["color"]
+            colour = _style(task, algorithm)["color"]
             chart.axes.plot(places * len(seeds), seeds.ravel(), "_", color=colour, markersize=8)
         chart.axes.set_xticks(range(len(ticks)), ticks, rotation=45 * (len("".join(ticks)) > 40))
         caption = f"The final score against {flag}, in its 95% t interval. Each dash is a seed."

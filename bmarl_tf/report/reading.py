@@ -1,21 +1,28 @@
 """Reads what a run folder says of its learning, whether or not the run has finished."""
 
-import csv
 import dataclasses
-import io
+import functools
 import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmarl_tf.errors import UserError
+from bmarl_tf.report import metrics_csv
 from bmarl_tf.runs.folder import RunFolder
-from bmarl_tf.runs.metrics import LEARNER_COLUMNS
 
-_NEEDED = ("episode", "env_steps", "seconds", "reward_per_step", "reward_std", "entropy")
+# The columns that measure how far a run has got.
+EPISODES, STEPS = "episode", "env_steps"
+
+
+class Span(NamedTuple):
+    """Stretches of a run: the episode at which each ends, and how many episodes it holds."""
+
+    ends: Any
+    episodes: Any
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,91 +32,97 @@ class Log:
     name: str
     settings: dict[str, Any]
     columns: dict[str, np.ndarray]
+    checkpointed: tuple[int, int] = (0, 0)  # episodes and steps, read only for a budget in steps
 
     @property
     def reached(self) -> int:
-        return int(self.columns["episode"].max(initial=0))
+        """The episode of the last row."""
+        return int(self.columns[EPISODES].max(initial=0))
+
+    @property
+    def axis(self) -> str:
+        """The column that the run's budget counts."""
+        return STEPS if "steps" in self.settings else EPISODES
 
     @property
     def planned(self) -> int:
+        """The budget, along the run's own axis."""
+        if self.axis == STEPS:
+            return self.settings["steps"]
         per_round = self.settings["num_envs"]
         return math.ceil(self.settings["episodes"] / per_round) * per_round
 
-    @property
+    @functools.cached_property
     def finished(self) -> bool:
-        return self.reached >= self.planned
+        if self.axis == EPISODES:
+            return self.reached >= self.planned
+        episodes, steps = self.checkpointed
+        return steps >= self.planned and self.reached >= episodes
 
     @property
     def roles(self) -> list[str]:
-        prefix = "reward_per_step_"
-        return [name.removeprefix(prefix) for name in self.columns if name.startswith(prefix)]
+        return metrics_csv.roles(self.columns)
 
-    def means(self, values: np.ndarray, ends: Any, window: float) -> np.ndarray:
-        """The mean per step of a column's `values` over the `window` episodes up to each end.
+    def length(self, axis: str) -> int:
+        """The budget along `axis`. One in episodes counts the steps that they have taken so far."""
+        if axis == self.axis:
+            return self.planned
+        return round(float(self.total(axis, min(self.planned, self.reached))))
 
-        It is NaN beyond the run's last episode.
+    def span(self, axis: str, ends: Any, width: float) -> Span:
+        """The episodes in the `width` up to each of `ends`, both measured along `axis`."""
+        edges, episodes = (np.append(0, self.columns[name]) for name in (axis, EPISODES))
+        if self.finished:
+            # The rows stop short of a budget in steps by the episodes that were in flight.
+            ends = np.where(np.greater(ends, self.length(axis)), ends, np.minimum(ends, edges[-1]))
+        last = np.interp(ends, edges, episodes, right=np.nan)
+        return Span(last, last - np.interp(np.subtract(ends, width), edges, episodes))
+
+    def means(self, values: np.ndarray, span: Span, weights: str) -> np.ndarray:
+        """The means of a column's `values`, its rows weighted by their EPISODES or their STEPS.
+
+        They are NaN beyond the run's last episode.
         """
-        edges, known = np.append(0, self.columns["episode"]), ~np.isnan(values)
-        steps = np.diff(self.columns["env_steps"], prepend=0) * known
+        edges, known = np.append(0, self.columns[EPISODES]), ~np.isnan(values)
+        counts = np.diff(self.columns[weights], prepend=0) * known
 
         def within(terms: np.ndarray) -> np.ndarray:
             running = np.append(0, np.cumsum(terms))
-            upto = np.interp(ends, edges, running, right=np.nan)
-            return upto - np.interp(np.subtract(ends, window), edges, running)
+            upto = np.interp(span.ends, edges, running, right=np.nan)
+            return upto - np.interp(np.subtract(span.ends, span.episodes), edges, running)
 
-        with np.errstate(invalid="ignore"):
-            return within(np.where(known, values, 0) * steps) / within(steps)
+        # Rounding can leave a sliver of a neighbouring row in a span that has only blanks.
+        count = within(counts)
+        return within(np.where(known, values, 0) * counts) / np.where(count > 1e-6, count, np.nan)
 
-    def total(self, column: str, ends: Any) -> np.ndarray:
-        """A running total, such as `seconds`, at each of `ends`."""
-        edges, totals = (np.append(0, self.columns[name]) for name in ("episode", column))
-        return np.interp(ends, edges, totals, right=np.nan)
+    def total(self, column: str, episodes: Any) -> np.ndarray:
+        """A running total, such as `seconds`, at each of `episodes`."""
+        edges, totals = (np.append(0, self.columns[name]) for name in (EPISODES, column))
+        return np.interp(episodes, edges, totals, right=np.nan)
 
 
-def read_metrics(path: Path, log_every: int) -> dict[str, np.ndarray]:
-    """The columns that a report uses. A last row that was cut off is left out."""
-    try:
-        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        rows = [row for row in csv.reader(io.StringIO(text)) if "".join(row).strip()]
-    except (UnicodeDecodeError, csv.Error):
-        raise UserError(f"{path} is not CSV in UTF-8; save it as that") from None
-    if len(rows) < 2:
-        return {name: np.zeros(0) for name in _NEEDED}
-    header, *rows = rows
-    names = [name.strip().lower() for name in header]
-    if missing := [name for name in _NEEDED if name not in names]:
-        raise UserError(
-            f"{path} has no column {missing[0]}; it must keep its header, with commas between "
-            "columns and points in numbers"
-        )
-    used = {name: i for i, name in enumerate(names) if name and name not in LEARNER_COLUMNS}
-    # A cell is known to be whole only if something follows it.
-    if not text.endswith("\n") and len(rows[-1]) <= max(used.values()) + 1:
-        rows.pop()
-    columns = {}
-    for name, index in used.items():
-        if name.startswith(_NEEDED):
-            try:
-                columns[name] = np.array([row[index].strip() or "nan" for row in rows], float)
-            except (IndexError, ValueError) as error:
-                cause = "a row is too short" if isinstance(error, IndexError) else error
-                raise UserError(f"{path} is damaged in column {name}: {cause}") from None
-            if name in _NEEDED and not np.isfinite(columns[name]).all():
-                raise UserError(f"{path} is damaged: column {name} has a gap")
-    order = np.argsort(columns["episode"])
-    gaps = np.diff(columns["episode"][order], prepend=0)
-    if (gaps[:-1] != log_every).any() or not 0 < gaps[-1:].max(initial=1) <= log_every or 0 in gaps:
-        raise UserError(
-            f"{path} has rows missing or repeated: it should have one per {log_every} episodes"
-        )
-    return {name: values[order] for name, values in columns.items()}
+def _with_returns(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Derives returns and lengths for rows that were written before those columns existed."""
+    lengths = np.diff(columns[STEPS], prepend=0) / np.diff(columns[EPISODES], prepend=0)
+    # The deviation of reward per step gives that of returns only if episodes are equally long.
+    fixed = lengths if len(set(lengths)) == 1 and lengths[0] % 1 == 0 else lengths * np.nan
+    derived = {"episode_length": lengths}
+    for role in ["", *(f"_{role}" for role in metrics_csv.roles(columns))]:
+        derived[f"reward_per_episode{role}"] = columns[f"reward_per_step{role}"] * lengths
+        derived[f"return_std{role}"] = columns.get(f"reward_std{role}", np.nan) * fixed
+    for name in derived.keys() & columns:
+        derived[name] = np.where(np.isnan(columns[name]), derived[name], columns[name])
+    return columns | derived
 
 
 def read(folder: RunFolder, name: str) -> Log:
     settings = folder.settings()
-    if missing := {"env", "algorithm", "seed", "episodes", "num_envs", "log_every"} - set(settings):
+    budget = "steps" if "steps" in settings else "episodes"
+    if missing := {"env", "algorithm", "seed", budget, "num_envs", "log_every"} - set(settings):
         raise UserError(f"{folder.record} is damaged: it has no {min(missing)}")
-    return Log(name, settings, read_metrics(folder.metrics, settings["log_every"]))
+    checkpointed = folder.reached() if budget == "steps" else (0, 0)
+    columns = metrics_csv.read(folder.metrics, settings["log_every"])
+    return Log(name, settings, _with_returns(columns), checkpointed)
 
 
 def find(roots: Iterable[Path]) -> list[Log]:

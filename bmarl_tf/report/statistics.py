@@ -11,6 +11,8 @@ import numpy.typing as npt
 from scipy import stats
 
 from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.measures import ENTROPY, Measure
+from bmarl_tf.report.reading import Log, Span
 from bmarl_tf.runs.metrics import CONFIDENCE
 
 RESAMPLES = 2000
@@ -66,9 +68,20 @@ def bootstrapped(statistic: Callable, *samples: np.ndarray) -> Estimate:
     return Estimate(float(statistic(*samples)), *map(float, result.confidence_interval))
 
 
-def curves(task: Task, group: Group, ends: npt.ArrayLike, window: float) -> np.ndarray:
+def checkpoints(task: Task, group: Group, ends: npt.ArrayLike, window: int | None) -> np.ndarray:
     """Each seed's score over the `window` episodes up to each of `ends`, [seeds, ends]."""
-    return np.array([log.means(task.column(log), ends, window) for log in group.logs])
+    return np.array(
+        [task.means(log, task.score, task.span(log, ends, window)) for log in group.logs]
+    )
+
+
+def _final(task: Task, log: Log, window: int | None) -> Span:
+    return task.span(log, log.length(task.axis), window)
+
+
+def finals(task: Task, group: Group, measure: Measure, window: int | None) -> np.ndarray:
+    """A measure over the last `window` episodes of each finished run."""
+    return np.array([task.means(log, measure, _final(task, log, window)) for log in group.finished])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,16 +98,18 @@ class Summary:
     iqm: Estimate
 
     @classmethod
-    def of(cls, task: Task, group: Group, window: int) -> "Summary":
-        end, figures = group.planned, []
+    def of(cls, task: Task, group: Group, window: int | None) -> "Summary":
+        figures = []
         for log in group.finished:
-            reward, deviation = task.column(log), task.column(log, "reward_std")
-            score = log.means(reward, end, window)
+            span = _final(task, log, window)
+            score, entropy = (task.means(log, measure, span) for measure in (task.score, ENTROPY))
             # The variance within rows, and that between them.
-            variance = log.means(deviation**2 + (reward - score) ** 2, end, window)
-            entropy = log.means(log.columns["entropy"], end, window)
-            figures.append([score, abs(variance) ** 0.5, entropy, log.total("seconds", end)])
-        table = np.reshape(figures, (-1, 4))
+            squares = task.column(log, task.score, deviation=True) ** 2
+            squares += (task.column(log, task.score) - score) ** 2
+            variance = log.means(squares, span, task.score.weights)
+            seconds = log.total("seconds", span.ends) if log.reached else math.nan
+            figures.append([score, abs(variance) ** 0.5, entropy, seconds])
+        table = np.array(figures).reshape(-1, 4)
         _, (mean, within, entropy, seconds), deviation, reach = across_seeds(table)
         scores = table[~np.isnan(table[:, 0]), 0]
         interval = Estimate(mean, mean - reach[0], mean + reach[0])

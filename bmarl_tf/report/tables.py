@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bmarl_tf.report import statistics
-from bmarl_tf.report.grouping import Group, Task
+from bmarl_tf.report.grouping import CHECKPOINTS, Group, Task
 from bmarl_tf.report.markup import BLANK, Cell, Figures, Table, number
+from bmarl_tf.report.measures import Measure
 from bmarl_tf.report.paper import Reported
-from bmarl_tf.report.reading import Log
+from bmarl_tf.report.reading import EPISODES, STEPS, Log
 from bmarl_tf.report.statistics import Estimate, Summary
+from bmarl_tf.runs.metrics import SCORE_EPISODES
 
-CHECKPOINTS = 5
 MOST_COMPARED = 14  # groups, beyond which a table of all pairs is unreadable
 
 
@@ -52,14 +53,20 @@ def _named(group: Group) -> str:
     return group.label + (f" ({unfinished} unfinished)" if unfinished else "")
 
 
-def checkpoints(task: Task, window: int, paper: Reported) -> Table:
+def _episodes(window: int | None) -> str:
+    if window:
+        return f"{window:,} episodes"
+    return f"{SCORE_EPISODES:,} episodes (at most a fifth of the run)"
+
+
+def checkpoints(task: Task, window: int | None, paper: Reported) -> Table:
     fifths = np.linspace(0, task.planned, CHECKPOINTS + 1)[1:].round()
     theirs = {episode for figures in paper.values() for episode in figures if episode}
     ends = sorted({*map(int, theirs or fifths), task.planned} - {0})
     rows: list[list[Cell]] = []
     for group in task.groups:
         count, mean, deviation, _ = statistics.across_seeds(
-            statistics.curves(task, group, ends, window)
+            statistics.checkpoints(task, group, ends, window)
         )
         rows.append([_named(group), *map(plus_minus, mean, deviation, count)])
     for algorithm, figures in paper.items():
@@ -68,9 +75,11 @@ def checkpoints(task: Task, window: int, paper: Reported) -> Table:
             [f"{algorithm} (paper)", *(plus_minus(*at.get(end, [math.nan] * 2)) for end in ends)]
         )
     caption = (
-        f"Reward per step over the {window:,} episodes up to each checkpoint: the mean ± the "
+        f"{task.score.short} over the {_episodes(window)} up to each checkpoint: the mean ± the "
         "standard deviation across seeds, and in brackets the seeds that got that far."
     )
+    if task.axis == STEPS:
+        caption += " Checkpoints count environment steps."
     if paper:
         caption += " The paper does not define its ±, which is mostly the spread within a run."
     if paper and not theirs:
@@ -78,7 +87,7 @@ def checkpoints(task: Task, window: int, paper: Reported) -> Table:
     return Table("checkpoints", caption, ["method", *(f"{end:,}" for end in ends)], rows)
 
 
-def spread(summaries: Sequence[Summary], window: int) -> Table:
+def spread(summaries: Sequence[Summary], window: int | None) -> Table:
     known = [s.within for s in summaries if math.isfinite(s.within)]
     least, span = min(known, default=math.nan), np.ptp(known or 0) or math.nan
     rows: list[list[Cell]] = [
@@ -102,11 +111,25 @@ def spread(summaries: Sequence[Summary], window: int) -> Table:
         "coefficient of variation",
     ]
     caption = (
-        f"Finished runs, over their last {window:,} episodes. The mean has its 95% t interval. The "
-        "coefficient of variation is the deviation within a run over the size of the mean, and the "
-        "normalised deviation puts the former between the least (0) and the greatest (1) here."
+        f"Finished runs, over their last {_episodes(window)}. The mean has its 95% t interval. "
+        "The coefficient of variation is the deviation within a run over the size of the mean, and "
+        "the normalised deviation puts the former between the least (0) and the greatest (1) here."
     )
     return Table("spread", caption, [*header, "normalised deviation", "entropy", "seconds"], rows)
+
+
+def outcomes(task: Task, measures: Sequence[Measure], window: int | None) -> Table:
+    def cell(group: Group, measure: Measure) -> Figures:
+        finals = statistics.finals(task, group, measure, window)
+        count, mean, deviation, _ = map(float, statistics.across_seeds(finals))
+        return plus_minus(mean, deviation, int(count))
+
+    rows: list[list[Cell]] = [[_named(g), *(cell(g, m) for m in measures)] for g in task.groups]
+    caption = (
+        f"The other figures of finished runs, over their last {_episodes(window)}: the mean ± the "
+        "standard deviation across seeds, and in brackets the seeds that have the figure."
+    )
+    return Table("outcomes", caption, ["method", *(measure.label for measure in measures)], rows)
 
 
 def ranking(summaries: Sequence[Summary]) -> Table:
@@ -161,15 +184,29 @@ def runs(logs: Sequence[Log], tasks: Sequence[Task]) -> Table:
 
     def row(log: Log) -> list[Cell]:
         state = "finished" if log.finished else "unfinished"
+        state += ", with no whole episode" * (log.finished and not log.reached)
         settings = log.settings
         return [
             log.name,
             settings["env"],
             labels.get(log, settings["algorithm"]),
             Figures(str(settings["seed"]), {"": settings["seed"]}),
-            *map(_whole, (log.reached, log.planned)),
+            _whole(log.reached),
+            _whole(max(log.checkpointed[1], log.columns[STEPS].max(initial=0))),
+            _whole(log.planned),
+            "episodes" if log.axis == EPISODES else "steps",
             state if log in labels else "left out: it repeats a seed",
         ]
 
-    header = ["run", "environment", "method", "seed", "episodes", "planned", "state"]
+    header = [
+        "run",
+        "environment",
+        "method",
+        "seed",
+        "episodes",
+        "steps",
+        "planned",
+        "unit",
+        "state",
+    ]
     return Table("runs", "Every run that was read.", header, list(map(row, logs)))

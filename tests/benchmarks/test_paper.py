@@ -1,6 +1,5 @@
 """The paper's experiments, the store of their results, and the verdicts."""
 
-import dataclasses
 from pathlib import Path
 
 import fake_runs
@@ -9,15 +8,20 @@ import pytest
 
 from benchmarks.paper import claims, page, tables, train
 from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
+from bmarl_tf import Config, UserError
 from bmarl_tf.report import grouping, reading
 from bmarl_tf.report.statistics import Estimate
 from bmarl_tf.runs.folder import RunFolder
 from bmarl_tf.sweeps import plan
 
 
-def keep(store, name, config, score=0.0):
+def changed(config, **changes):
+    return Config(**config.given | changes)
+
+
+def keep(store, name, config, score=0.0, **stored):
     rewards = np.full(config.episodes, score)
-    store.keep(fake_runs.write(store.path / "trained" / name, rewards, **config.stored()))
+    store.keep(fake_runs.write(store.path / "trained" / name, rewards, **config.stored() | stored))
 
 
 def test_experiments_share_their_common_runs():
@@ -30,24 +34,47 @@ def test_experiments_share_their_common_runs():
 def test_a_kept_run_stands_for_a_shorter_one_with_the_same_settings(tmp_path):
     store, name = Store(tmp_path), "rover_tower-bmarl-seed0"
     keep(store, name, config := runs_of("figure7")[name])
-    assert store.log(name, dataclasses.replace(config, episodes=1000)).planned == 1000
-    assert store.log(name, dataclasses.replace(config, episodes=25_000)) is None
-    assert store.log(name, dataclasses.replace(config, tau=0.5)) is None
+    assert store.log(name, changed(config, episodes=1000)).planned == 1000
+    assert store.log(name, changed(config, episodes=25_000)) is None
+    assert store.log(name, changed(config, tau=0.5)) is None
     assert set(runs_of("figure7")) - set(train.missing(store, runs_of("figure7"))) == {name}
+
+
+def test_a_kept_run_outlives_a_change_of_defaults_but_not_of_its_flagfile(tmp_path):
+    name = "rover_tower-bmarl-learning_rate=0.0001-seed0"
+    config = changed(runs_of("figure9_learning_rate")[name], episodes=100)
+    for stored, accepted in [
+        ({"tau": 0.5, "retired_setting": 1}, True),
+        ({"learning_rate": 0.5}, False),
+        ({"seed": 1}, False),
+    ]:
+        keep(store := Store(tmp_path / next(iter(stored))), name, config, **stored)
+        assert bool(store.log(name, config)) is accepted
+
+
+def test_seeds_of_different_defaults_are_not_judged_as_one_method(tmp_path):
+    store = Store(tmp_path)
+    for name, config in runs_of("figure9_prior").items():
+        if config.env == COMMUNICATION:
+            keep(store, name, config, tau=0.1 + config.seed / 10)
+    with pytest.raises(UserError, match=r"seeds of bmarl .* different defaults"):
+        store.task("figure9_prior", COMMUNICATION)
 
 
 def test_keeping_a_run_drops_only_the_learners_columns(tmp_path):
     run = RunFolder(tmp_path / "run")
     run.path.mkdir()
     run.record.write_text("{}")
-    run.metrics.write_text("episode,critic_loss,entropy\n100,0.5,1.6\n")
+    run.metrics.write_text("episode,critic_loss,entropy,kl,info_won\n100,0.5,1.6,2,1\n")
     Store(tmp_path).keep(run)
-    assert (tmp_path / "runs/run/metrics.csv").read_text() == "episode,entropy\n100,1.6\n"
+    assert (
+        tmp_path / "runs/run/metrics.csv"
+    ).read_text() == "episode,entropy,info_won\n100,1.6,1\n"
 
 
 def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_path):
     store = Store(tmp_path)
-    runs = {n: dataclasses.replace(c, episodes=100) for n, c in runs_of("table5").items()}
+    runs = {n: changed(c, episodes=100) for n, c in runs_of("table5").items()}
     for name, config in runs.items():
         keep(store, name, config)
     for seed in (0, 1, 2, 4):
@@ -73,7 +100,7 @@ def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkey
     monkeypatch.setattr(train.bmarl_tf, "load", lambda path: RunFolder(Path(path)).config())
     monkeypatch.setattr(train.bmarl_tf, "evaluate", evaluate)
     runs = {
-        name: dataclasses.replace(config, episodes=100)
+        name: changed(config, episodes=100)
         for name, config in runs_of("table5").items()
         if config.algorithm in strength and config.seed < 2
     }
