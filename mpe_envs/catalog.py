@@ -1,28 +1,37 @@
-"""Finds scenarios by name: `scenarios/rover_tower.py` holds the class `RoverTower`."""
+"""Finds tasks by name: `scenarios/rover_tower.py` holds the class `RoverTower`.
+
+TensorFlow loads only when a particle scenario is built or an environment is made.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import importlib
 import pkgutil
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
-
 from mpe_envs import scenarios
+from mpe_envs.checks import MAX_BATCH_SIZE, check_size, unknown
+from mpe_envs.grids import ids, tasks
+from mpe_envs.task import Task
 
 if TYPE_CHECKING:
-    from mpe_envs.adapters.parallel import ParticleParallelEnv
     from mpe_envs.env import BatchedEnv
-    from mpe_envs.scenario import Scenario
+
+__all__ = ["build", "class_name", "make", "resolve", "scenario_names", "unknown"]
 
 ALIASES = {"simple_spread": "cooperative_navigation"}
+# Named, not imported, as each of these modules loads TensorFlow.
+_GRID_ENVS = {
+    tasks.Foraging: "mpe_envs.grids.foraging:ForagingEnv",
+    tasks.Warehouse: "mpe_envs.grids.warehouse:WarehouseEnv",
+    tasks.Rooms: "mpe_envs.grids.rooms:RoomsEnv",
+}
+_PARTICLE_ENV = "mpe_envs.particles:ParticleEnv"
 
 
 def scenario_names() -> list[str]:
-    """The bundled scenarios, in alphabetical order."""
+    """The bundled particle scenarios, in alphabetical order."""
     return sorted(module.name for module in pkgutil.iter_modules(scenarios.__path__))
 
 
@@ -31,28 +40,27 @@ def class_name(name: str) -> str:
     return name.title().replace("_", "")
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
-    """A message for a name that is not among `valid`, offering the nearest that is."""
-    (nearest,) = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
-    return f"unknown {kind} '{name}'; did you mean '{nearest}'?"
-
-
 def resolve(name: str) -> str:
-    """The canonical spelling of a scenario's name, or a ValueError."""
+    """The canonical spelling of a scenario's name or a grid world's id, or a ValueError."""
+    if ids.parse(name) is not None:
+        return ids.spelling(name)
     canonical = ALIASES.get(name.lower(), name.lower())
-    names = scenario_names()
-    if canonical not in names:
-        message = unknown("scenario", name, [*names, *ALIASES])
-        raise ValueError(f"{message} The scenarios are {', '.join(names)}.")
-    return canonical
+    if canonical in scenario_names():
+        return canonical
+    names, near = [*scenario_names(), *ids.ROOMS], ids.nearest(name)
+    message = unknown("scenario", name, [*names, *ALIASES, *near[:1]])
+    if near and near[0] in message:
+        message += f" The nearest ids are {', '.join(near)}."
+    raise ValueError(f"{message} The scenarios are {', '.join([*names, *ids.PATTERNS])}.")
 
 
-def build(scenario: str | Scenario, **parameters: Any) -> Scenario:
-    """A scenario, given by name or as an instance, with `parameters` set and checked."""
+def build(scenario: str | Task, **parameters: Any) -> Task:
+    """A task, given by name or as an instance, with `parameters` set and checked."""
     if isinstance(scenario, str):
         name = resolve(scenario)
-        module = importlib.import_module(f"mpe_envs.scenarios.{name}")
-        return build(getattr(module, class_name(name))(), **parameters)
+        return build(ids.parse(name) or _particle_scenario(name), **parameters)
+    if not isinstance(scenario, Task):
+        raise ValueError(f"scenario must be a name or an instance of Scenario, not {scenario!r}")
     valid = [field.name for field in dataclasses.fields(scenario)]
     for key in parameters:
         if key not in valid:
@@ -61,28 +69,13 @@ def build(scenario: str | Scenario, **parameters: Any) -> Scenario:
     return dataclasses.replace(scenario, **parameters)
 
 
-def make(scenario: str | Scenario, batch_size: int = 1, **parameters: Any) -> BatchedEnv:
-    """`batch_size` copies of a scenario, as pure functions that compile with XLA."""
-    from mpe_envs.env import BatchedEnv
-
-    return BatchedEnv(build(scenario, **parameters), batch_size)
-
-
-def parallel_env(
-    scenario: str | Scenario, render_mode: str | None = None, **parameters: Any
-) -> ParticleParallelEnv:
-    """One copy of a scenario, as a PettingZoo parallel environment."""
-    from mpe_envs.adapters.parallel import ParticleParallelEnv
-
-    return ParticleParallelEnv(build(scenario, **parameters), render_mode)
+def make(scenario: str | Task, batch_size: int = 1, **parameters: Any) -> BatchedEnv:
+    """`batch_size` copies of a task, as pure functions that compile with XLA."""
+    check_size("batch_size", batch_size, 1, MAX_BATCH_SIZE)
+    task = build(scenario, **parameters)
+    env = next((env for kind, env in _GRID_ENVS.items() if isinstance(task, kind)), _PARTICLE_ENV)
+    return pkgutil.resolve_name(env)(task, batch_size)
 
 
-def register_with_gymnasium() -> None:
-    """Gives each scenario an id such as `mpe_envs/RoverTower-v0`."""
-    for name in scenario_names():
-        gymnasium.register(
-            f"mpe_envs/{class_name(name)}-v0",
-            entry_point="mpe_envs.adapters.team:TeamEnv",
-            vector_entry_point="mpe_envs.adapters.vector:TeamVectorEnv",
-            kwargs={"scenario": name},
-        )
+def _particle_scenario(name: str) -> Task:
+    return getattr(importlib.import_module(f"mpe_envs.scenarios.{name}"), class_name(name))()

@@ -1,27 +1,30 @@
-"""A scenario as two pure functions, `reset` and `step`, over a batch."""
+"""What every environment is: two pure functions, `reset` and `step`, over a batch."""
 
-from typing import NamedTuple
+import abc
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from mpe_envs import render
-from mpe_envs.physics import Physics
-from mpe_envs.scenario import Scenario, check_size
-from mpe_envs.world import SILENT, World
+from mpe_envs.checks import MAX_BATCH_SIZE, check_size
+from mpe_envs.task import Task
 
-MAX_BATCH_SIZE = 2**22
 # 4 GiB of observations a step; it also keeps every flat index within int32.
 MAX_OBSERVATION_VALUES = 2**30
 
+TaskT = TypeVar("TaskT", bound=Task)
+# A named tuple of tensors with the batch last, among them `step` and `valid` as in `World`.
+State = TypeVar("State", bound=Any)
+
 
 class TimeStep(NamedTuple):
-    """What the agents see and get. Unlike `World`, it has the batch first."""
+    """What the agents see and get. Unlike a state, it has the batch first."""
 
     observation: tf.Tensor  # float32 [batch, agents, max(obs_dims)], zero-padded
     reward: tf.Tensor  # float32 [batch, agents]; zero after a reset
-    terminated: tf.Tensor  # bool [batch]; never true in these scenarios
-    truncated: tf.Tensor  # bool [batch]
+    terminated: tf.Tensor  # bool [batch]: the task itself ended
+    truncated: tf.Tensor  # bool [batch]: the time limit was reached
 
 
 def stateless_seed(seed: int | tf.Tensor) -> tf.Tensor:
@@ -36,34 +39,30 @@ def stateless_seed(seed: int | tf.Tensor) -> tf.Tensor:
     return pair if pair.shape.rank else tf.stack([0, pair])
 
 
-class BatchedEnv:
+class BatchedEnv(abc.ABC, Generic[TaskT, State]):
     """`batch_size` independent worlds. It holds no state: `step` takes and returns it.
 
     Both functions are compiled with XLA, and inline into a caller that is.
     """
 
-    def __init__(self, scenario: Scenario, batch_size: int) -> None:
+    n_actions: list[int]
+    obs_dims: list[int]
+    observation_range: tuple[float, float]  # no observed value lies outside it
+
+    def __init__(self, scenario: TaskT, batch_size: int, team: Mapping[str, int]) -> None:
+        """`team` has the number of agents in each role, in the order of the agent axis."""
         check_size("batch_size", batch_size, 1, MAX_BATCH_SIZE)
         self.scenario = scenario
         self.batch_size = int(batch_size)
         self.episode_length = scenario.episode_length
-        self.agents = list(scenario.members())
-        members = list(scenario.members().values())
-        self.roles = [role.name for role in members]
-        self.n_actions = [role.n_actions for role in members]
-        self._physics = Physics(members, scenario.scenery(), scenario.physics, scenario.turn)
+        self.agents = [f"{role}_{i}" for role, count in team.items() for i in range(count)]
+        self.roles = [role for role, count in team.items() for _ in range(count)]
 
-        seen = tf.function(lambda: scenario.observe(self._draw(tf.constant([0, 0]), 1)))
-        shapes = [part.shape for part in seen.get_concrete_function().structured_outputs]
-        self.obs_dims: list[int] = [size for count, size, _ in shapes for _ in range(count)]
-        most = MAX_OBSERVATION_VALUES // (len(self.agents) * max(self.obs_dims))
-        check_size("batch_size, for a scenario of this size,", batch_size, 1, most)
-
-    def reset(self, seed: int | tf.Tensor) -> tuple[World, TimeStep]:
+    def reset(self, seed: int | tf.Tensor) -> tuple[State, TimeStep]:
         """New episodes, from an integer or a stateless seed of shape [2]."""
         return self._reset(stateless_seed(seed))
 
-    def step(self, state: World, actions: tf.Tensor) -> tuple[World, TimeStep]:
+    def step(self, state: State, actions: tf.Tensor) -> tuple[State, TimeStep]:
         """Advances every world by int32 `actions` [batch, agents].
 
         Compiled code cannot raise, so after an action out of range that world's
@@ -78,67 +77,55 @@ class BatchedEnv:
             )
         return self._step(state, tf.ensure_shape(actions, shape))
 
-    def observe(self, state: World) -> tf.Tensor:
+    def observe(self, state: State) -> tf.Tensor:
         """float32 [batch, agents, max(obs_dims)]."""
-        width = max(self.obs_dims)
-        padded = [
-            tf.pad(part, [[0, 0], [0, width - part.shape[1]], [0, 0]])
-            for part in self.scenario.observe(state)
-        ]
-        return tf.transpose(tf.where(state.valid, tf.concat(padded, 0), np.nan), [2, 0, 1])
+        return tf.where(state.valid[:, None, None], self._observe(state), np.nan)
 
-    def frame(self, state: World, index: int = 0) -> np.ndarray:
+    @abc.abstractmethod
+    def frame(self, state: State, index: int = 0) -> np.ndarray:
         """A picture of world `index`, as uint8 [height, width, 3]."""
-        return render.frame(self.scenario, state, index)
+
+    @abc.abstractmethod
+    def read_start(self, start: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields of a state that a user's `start` sets, as arrays without the batch axis.
+
+        Raises a ValueError that names the field at fault.
+        """
+
+    @abc.abstractmethod
+    def _draw(self, seed: tf.Tensor, batch: int) -> State:
+        """`batch` random starts, from an int32 [2] seed."""
+
+    @abc.abstractmethod
+    def _advance(self, state: State, actions: tf.Tensor) -> tuple[State, tf.Tensor, tf.Tensor]:
+        """int32 `actions` [agents, batch] -> state, reward [agents, batch], terminated [batch].
+
+        `state.step` already counts this step.
+        """
+
+    @abc.abstractmethod
+    def _observe(self, state: State) -> tf.Tensor:
+        """float32 [batch, agents, max(obs_dims)], whether or not a world is valid."""
+
+    def _set_obs_dims(self, obs_dims: list[int]) -> None:
+        most = MAX_OBSERVATION_VALUES // (len(obs_dims) * max(obs_dims))
+        check_size("batch_size, for a scenario of this size,", self.batch_size, 1, most)
+        self.obs_dims = obs_dims
 
     @tf.function(jit_compile=True, autograph=False)
-    def _reset(self, seed: tf.Tensor) -> tuple[World, TimeStep]:
+    def _reset(self, seed: tf.Tensor) -> tuple[State, TimeStep]:
         state = self._draw(seed, self.batch_size)
-        return state, self._timestep(state, tf.zeros([self.batch_size, len(self.agents)]))
+        reward = tf.zeros([self.batch_size, len(self.agents)])
+        never = tf.zeros([self.batch_size], tf.bool)
+        return state, TimeStep(self.observe(state), reward, never, never)
 
     @tf.function(jit_compile=True, autograph=False)
-    def _step(self, state: World, actions: tf.Tensor) -> tuple[World, TimeStep]:
+    def _step(self, state: State, actions: tf.Tensor) -> tuple[State, TimeStep]:
         # Checked at full width: narrowing first would wrap 2**32 round to a legal 0.
         wide = tf.transpose(actions if actions.dtype == tf.int32 else tf.cast(actions, tf.int64))
         legal = (wide >= 0) & (wide < tf.constant(self.n_actions, wide.dtype)[:, None])
-        actions = tf.cast(wide, tf.int32)
-        state = self._physics.move(state, actions)._replace(
-            symbol=actions, step=state.step + 1, valid=state.valid & tf.reduce_all(legal, 0)
-        )
-        rewards = [
-            tf.broadcast_to(reward, [role.count, self.batch_size])
-            for role, reward in zip(self.scenario.roles(), self.scenario.reward(state), strict=True)
-        ]
-        reward = tf.transpose(tf.where(state.valid, tf.concat(rewards, 0), np.nan))
-        return state, self._timestep(state, reward)
-
-    def _timestep(self, state: World, reward: tf.Tensor) -> TimeStep:
-        terminated = tf.zeros([self.batch_size], tf.bool)
-        return TimeStep(self.observe(state), reward, terminated, state.step >= self.episode_length)
-
-    def _draw(self, seed: tf.Tensor, batch: int) -> World:
-        agents, scenery, choices = (
-            len(self.agents),
-            self.scenario.scenery(),
-            self.scenario.choices(),
-        )
-        rows = [2 * agents, 2 * scenery.count, *(choice.count for choice in choices.values())]
-        position, landmarks, *draws = tf.split(
-            tf.random.stateless_uniform([sum(rows), batch], seed), rows
-        )
-        task = {}
-        for (name, choice), uniform in zip(choices.items(), draws, strict=True):
-            if choice.inverse:
-                task[name] = tf.argsort(uniform, axis=0)
-                task[choice.inverse] = tf.argsort(task[name], axis=0)
-            else:
-                task[name] = tf.cast(uniform * choice.options, tf.int32)
-        return World(
-            position=tf.reshape(2 * position - 1, [agents, 2, batch]),
-            velocity=tf.zeros([agents, 2, batch]),
-            landmarks=tf.reshape(scenery.spread * (2 * landmarks - 1), [scenery.count, 2, batch]),
-            symbol=tf.fill([agents, batch], SILENT),
-            task=task,
-            step=tf.zeros([batch], tf.int32),
-            valid=tf.ones([batch], tf.bool),
-        )
+        state = state._replace(step=state.step + 1, valid=state.valid & tf.reduce_all(legal, 0))
+        state, reward, terminated = self._advance(state, tf.cast(wide, tf.int32))
+        reward = tf.transpose(tf.where(state.valid, reward, np.nan))
+        truncated = state.step >= self.episode_length
+        return state, TimeStep(self.observe(state), reward, terminated, truncated)

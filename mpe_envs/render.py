@@ -1,4 +1,4 @@
-"""Draws a world with Pillow, so that no display is needed."""
+"""Draws particle worlds, and the shapes of other pictures, with Pillow. It needs no display."""
 
 import colorsys
 
@@ -11,26 +11,31 @@ from mpe_envs.world import SILENT, World
 SIZE = 400
 FRAMES_PER_SECOND = 10
 _OVERSAMPLE = 2
-_GREY = "#9a9a9a"
+GREY = "#9a9a9a"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
-def _colour(index: int) -> str:
+def palette(index: int) -> str:
+    """A colour for each index, as #rrggbb."""
     if index < len(_COLOURS):
         return _COLOURS[index]
     rgb = colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 0.7)
     return "#" + "".join(f"{round(255 * part):02x}" for part in rgb)
 
 
-class _Canvas:
+class Canvas:
     """Draws in world coordinates, with y upwards."""
 
     def __init__(self, half_width: float) -> None:
         self._pixels = SIZE * _OVERSAMPLE
         self._scale = self._pixels / (2 * half_width)
-        self.image = Image.new("RGB", (self._pixels, self._pixels), "white")
-        self._draw = ImageDraw.Draw(self.image)
+        self._image = Image.new("RGB", (self._pixels, self._pixels), "white")
+        self._draw = ImageDraw.Draw(self._image)
+
+    def pixels(self) -> np.ndarray:
+        """The picture, as uint8 [SIZE, SIZE, 3]."""
+        return np.array(self._image.reduce(_OVERSAMPLE))
 
     def _at(self, point: np.ndarray) -> tuple[float, float]:
         x, y = self._pixels / 2 + self._scale * point * (1, -1)
@@ -65,16 +70,16 @@ def frame(scenario: Scenario, world: World, index: int = 0) -> np.ndarray:
     )
     errands = scenario.errands({k: np.asarray(v)[:, index].tolist() for k, v in world.task.items()})
     members, scenery = list(scenario.members().values()), scenario.scenery()
-    canvas = _Canvas(max(1.25, np.abs(np.concatenate([position, landmarks])).max() + 0.15))
-    canvas.square(np.zeros(2), 1.0, None, _GREY)
+    canvas = Canvas(max(1.25, np.abs(np.concatenate([position, landmarks])).max() + 0.15))
+    canvas.square(np.zeros(2), 1.0, None, GREY)
     for landmark in landmarks:
-        canvas.circle(landmark, scenery.radius, _GREY, _GREY)
+        canvas.circle(landmark, scenery.radius, GREY, GREY)
 
-    colours = [_colour(scenario.roles().index(role)) for role in members]
+    colours = [palette(scenario.roles().index(role)) for role in members]
     messages = {i: symbol[i] for i, role in enumerate(members) if role.symbols}
     rings = np.zeros(len(landmarks))
     for number, (speaker, mover, goal) in enumerate(errands):
-        colours[speaker] = colours[mover] = _colour(number)
+        colours[speaker] = colours[mover] = palette(number)
         messages[mover] = symbol[speaker]
         canvas.line(position[speaker], position[mover], colours[mover])
         canvas.circle(landmarks[goal], 0.12 + 0.03 * rings[goal], None, colours[mover])
@@ -86,4 +91,4 @@ def frame(scenario: Scenario, world: World, index: int = 0) -> np.ndarray:
         shape(position[agent], role.radius, colours[agent], colours[agent])
         if messages.get(agent, SILENT) != SILENT:
             canvas.label(position[agent], str(messages[agent]), 1.6 * role.radius)
-    return np.array(canvas.image.reduce(_OVERSAMPLE))
+    return canvas.pixels()

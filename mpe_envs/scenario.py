@@ -2,12 +2,14 @@
 
 import abc
 import dataclasses
-import numbers
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import tensorflow as tf
 
+from mpe_envs.task import Task, size
 from mpe_envs.world import World
+
+__all__ = ["MOVES", "Choice", "Landmarks", "Role", "Scenario", "size"]
 
 MOVES = 5
 
@@ -49,33 +51,17 @@ class Choice:
     inverse: str | None = None
 
 
-def size(default: int | None, low: int, high: int) -> Any:
-    """Declares a whole-number parameter of a scenario, with its limits."""
-    return dataclasses.field(default=default, metadata={"limits": (low, high)})
-
-
-def check_size(name: str, value: Any, low: int, high: int) -> None:
-    """Raises a ValueError unless `value` is a whole number within the limits."""
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not low <= value <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Scenario(abc.ABC):
+class Scenario(Task, abc.ABC):
     """A task in the particle world. Its fields are the parameters that `make` takes."""
 
     PHYSICS: ClassVar[tuple[str, ...]] = ("maac", "mpe2")
 
-    episode_length: int = size(25, 1, 10_000)
     physics: str = "maac"
     turn: int = size(0, -180, 180)  # degrees anticlockwise by which every push is off
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if "limits" in field.metadata and value is not field.default:
-                check_size(field.name, value, *field.metadata["limits"])
+        super().__post_init__()
         if self.physics not in self.PHYSICS:
             choices = " or ".join(map(repr, self.PHYSICS))
             raise ValueError(

@@ -9,15 +9,15 @@ import pettingzoo
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
-from mpe_envs.adapters.worlds import METADATA, Worlds, checked_action, observation_space
-from mpe_envs.catalog import unknown
-from mpe_envs.scenario import Scenario
+from mpe_envs.adapters.worlds import METADATA, Worlds, checked_action
+from mpe_envs.checks import unknown
+from mpe_envs.task import Task
 
 
-class ParticleParallelEnv(pettingzoo.ParallelEnv):
+class ParallelEnv(pettingzoo.ParallelEnv):
     """One world. Each agent has spaces of its own true sizes."""
 
-    def __init__(self, scenario: Scenario, render_mode: str | None = None) -> None:
+    def __init__(self, scenario: Task, render_mode: str | None = None) -> None:
         self._worlds = worlds = Worlds(scenario, 1, render_mode)
         self.metadata = METADATA | {"name": type(scenario).__name__, "is_parallelizable": True}
         self.render_mode = render_mode
@@ -25,9 +25,11 @@ class ParticleParallelEnv(pettingzoo.ParallelEnv):
         self.agents: list[str] = []
         self._obs_dims = dict(zip(worlds.agents, worlds.obs_dims, strict=True))
         self._n_actions = dict(zip(worlds.agents, worlds.n_actions, strict=True))
-        self.observation_spaces = {a: observation_space(n) for a, n in self._obs_dims.items()}
+        self.observation_spaces = {
+            a: worlds.observation_space(n) for a, n in self._obs_dims.items()
+        }
         self.action_spaces = {a: spaces.Discrete(n) for a, n in self._n_actions.items()}
-        self.state_space = observation_space(sum(worlds.obs_dims))
+        self.state_space = worlds.observation_space(sum(worlds.obs_dims))
         self.np_random, _ = seeding.np_random()
 
     def observation_space(self, agent: str) -> spaces.Box:
@@ -55,16 +57,16 @@ class ParticleParallelEnv(pettingzoo.ParallelEnv):
             raise ValueError(self._mismatch(actions))
         chosen = [checked_action(a, actions[a], n) for a, n in self._n_actions.items()]
         observation, reward = worlds.step(np.array([chosen], np.int32))
-        ended = bool(worlds.ended[0])
-        if ended:
+        terminated, truncated = worlds.terminated.item(), worlds.truncated.item()
+        if terminated or truncated:
             self.agents = []
         if self.render_mode == "human":
             self.render()
         return (
             self._by_agent(observation),
             dict(zip(agents, reward[0].tolist(), strict=True)),
-            dict.fromkeys(agents, False),
-            dict.fromkeys(agents, ended),
+            dict.fromkeys(agents, terminated),
+            dict.fromkeys(agents, truncated),
             {agent: {} for agent in agents},
         )
 

@@ -6,15 +6,15 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from mpe_envs.adapters.worlds import METADATA, Worlds, observation_space
+from mpe_envs.adapters.worlds import METADATA, Worlds
 from mpe_envs.catalog import build
-from mpe_envs.scenario import Scenario
+from mpe_envs.task import Task
 
 
 def team_spaces(worlds: Worlds) -> tuple[spaces.Box, spaces.MultiDiscrete]:
     """A zero-padded row of observation for each agent, and an action for each."""
     shape = (len(worlds.agents), max(worlds.obs_dims))
-    return observation_space(*shape), spaces.MultiDiscrete(worlds.n_actions)
+    return worlds.observation_space(*shape), spaces.MultiDiscrete(worlds.n_actions)
 
 
 class TeamEnv(gymnasium.Env):
@@ -23,7 +23,7 @@ class TeamEnv(gymnasium.Env):
     metadata = METADATA
 
     def __init__(
-        self, scenario: str | Scenario, render_mode: str | None = None, **parameters: Any
+        self, scenario: str | Task, render_mode: str | None = None, **parameters: Any
     ) -> None:
         self._worlds = Worlds(build(scenario, **parameters), 1, render_mode)
         self.render_mode = render_mode
@@ -48,8 +48,8 @@ class TeamEnv(gymnasium.Env):
         return (
             observation,
             float(rewards.mean()),
-            False,
-            bool(worlds.ended[0]),
+            worlds.terminated.item(),
+            worlds.truncated.item(),
             {"rewards": rewards},
         )
 

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 from mpe_envs.adapters.team import team_spaces
 from mpe_envs.adapters.worlds import METADATA, Worlds
 from mpe_envs.catalog import build
-from mpe_envs.scenario import Scenario
+from mpe_envs.task import Task
 
 
 class TeamVectorEnv(VectorEnv):
@@ -19,7 +19,7 @@ class TeamVectorEnv(VectorEnv):
 
     def __init__(
         self,
-        scenario: str | Scenario,
+        scenario: str | Task,
         num_envs: int = 1,
         render_mode: str | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
@@ -54,29 +54,30 @@ class TeamVectorEnv(VectorEnv):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             worlds.require_running()
         # Only in next-step mode can a world be over here. This step is then its reset.
-        over = worlds.ended
+        over = worlds.terminated | worlds.truncated
         observation, rewards = worlds.step(
             worlds.checked(actions, (self.num_envs, len(self.agents)))
         )
         if over.any():
             observation = worlds.reset(self.np_random, mask=over)
             rewards = np.where(over[:, None], 0, rewards)
-        truncated = worlds.ended
+        terminated, truncated = worlds.terminated.copy(), worlds.truncated.copy()
+        ended = terminated | truncated
         info: dict[str, Any] = {"rewards": rewards, "_rewards": ~over}
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and truncated.any():
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             final = np.full(self.num_envs, None)
-            for index in np.flatnonzero(truncated):
+            for index in np.flatnonzero(ended):
                 final[index] = observation[index]
             info = {
                 "final_obs": final,
-                "_final_obs": truncated.copy(),
-                "final_info": {"rewards": rewards, "_rewards": truncated.copy()},
-                "_final_info": truncated.copy(),
-                "rewards": np.where(truncated[:, None], 0, rewards),
-                "_rewards": ~truncated,
+                "_final_obs": ended.copy(),
+                "final_info": {"rewards": rewards, "_rewards": ended.copy()},
+                "_final_info": ended.copy(),
+                "rewards": np.where(ended[:, None], 0, rewards),
+                "_rewards": ~ended,
             }
-            observation = worlds.reset(self.np_random, mask=truncated)
-        return observation, rewards.mean(1), np.zeros(self.num_envs, bool), truncated, info
+            observation = worlds.reset(self.np_random, mask=ended)
+        return observation, rewards.mean(1), terminated, truncated, info
 
     def render(self) -> Any:
         return tuple(self._worlds.frames()) if self.render_mode else None

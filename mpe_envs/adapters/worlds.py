@@ -10,16 +10,9 @@ from gymnasium import error, spaces
 from mpe_envs import render
 from mpe_envs.adapters.program import Program, program, require_unforked
 from mpe_envs.adapters.window import Window
-from mpe_envs.scenario import Scenario
-from mpe_envs.start import world_from
+from mpe_envs.task import Task
 
 METADATA = {"render_modes": ["human", "rgb_array"], "render_fps": render.FRAMES_PER_SECOND}
-# Nothing walls the world in, but no allowed start and episode length carries a body this far.
-_BOUND = 1e6
-
-
-def observation_space(*shape: int) -> spaces.Box:
-    return spaces.Box(-_BOUND, _BOUND, shape, np.float32)
 
 
 def checked_action(agent: str, action: Any, n_actions: int) -> int:
@@ -36,22 +29,31 @@ def checked_action(agent: str, action: Any, n_actions: int) -> int:
 class Worlds:
     """A batch of worlds that remembers where it is."""
 
-    def __init__(self, scenario: Scenario, batch_size: int, render_mode: str | None) -> None:
+    def __init__(self, scenario: Task, batch_size: int, render_mode: str | None) -> None:
         if render_mode not in (None, "human", "rgb_array"):
             raise ValueError(f"render_mode must be 'human' or 'rgb_array', not {render_mode!r}")
         self.scenario = scenario
         self.batch_size = batch_size
         env = self._program.env
         self.agents, self.obs_dims, self.n_actions = env.agents, env.obs_dims, env.n_actions
-        self.steps = np.zeros(batch_size, int)
+        self._endings = np.zeros((2, batch_size), bool)
         self._render_mode = render_mode
         self._window = Window()
         self._packed: np.ndarray | None = None
 
     @property
-    def ended(self) -> np.ndarray:
+    def terminated(self) -> np.ndarray:
         """bool [batch]."""
-        return self.steps >= self.scenario.episode_length
+        return self._endings[0]
+
+    @property
+    def truncated(self) -> np.ndarray:
+        """bool [batch]."""
+        return self._endings[1]
+
+    def observation_space(self, *shape: int) -> spaces.Box:
+        """A space of `shape` that holds any observed values."""
+        return spaces.Box(*self._program.env.observation_range, shape, np.float32)
 
     def reset(
         self,
@@ -61,25 +63,28 @@ class Worlds:
     ) -> np.ndarray:
         """Starts again where `mask` [batch] is true, or everywhere. Returns all observations."""
         require_unforked()
+        start = {}
         if options and "start" in options:
-            start = self._program.pack(world_from(self.scenario, options["start"]))
-            fresh = np.repeat(start, self.batch_size, axis=1)
-        else:
-            fresh = self._program.reset(rng.integers(2**31, size=2, dtype=np.int32))
+            start = self._program.env.read_start(options["start"])
+        fresh, observation = self._program.reset(rng.integers(2**31, size=2, dtype=np.int32))
+        if start:
+            self._program.overwrite(fresh, start)
         if mask is None:
-            self._packed, self.steps = fresh, np.zeros_like(self.steps)
+            self._packed, self._endings = fresh, np.zeros_like(self._endings)
         else:
             self._packed = np.where(mask, fresh, self._started("a partial reset"))
-            self.steps = np.where(mask, 0, self.steps)
-        return self.observe()
+            self._endings = self._endings & ~mask
+        return self.observe() if start or mask is not None else observation
 
     def require_running(self) -> None:
         """Raises unless every world can take a step."""
         self._started("step()")
-        if self.steps.max() >= self.scenario.episode_length:
+        if np.count_nonzero(self._endings):
+            cause = f"episode_length is {self.scenario.episode_length}"
+            if self.terminated.any():
+                cause = "the episode terminated"
             raise error.ResetNeeded(
-                f"step() was called after the end: episode_length is "
-                f"{self.scenario.episode_length}, so call reset() first"
+                f"step() was called after the end: {cause}, so call reset() first"
             )
 
     def checked(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -100,18 +105,19 @@ class Worlds:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Checked `actions` [batch, agents] -> observations and rewards, as in `TimeStep`."""
-        self._packed, observation, reward = self._program.step(self._started("step()"), actions)
-        self.steps += 1
+        results = self._program.step(self._started("step()"), actions)
+        self._packed, observation, reward, endings = results
+        self._endings = endings.astype(bool)
         return observation, reward
 
     def observe(self) -> np.ndarray:
         """float32 [batch, agents, max(obs_dims)]."""
-        return self._program.observe(self._started("state()"))
+        return self._program.observe(self._started("state()"))[0]
 
     def frames(self) -> list[np.ndarray]:
         """A picture of each world."""
-        world = self._program.unpack(self._started("render()"))
-        return [render.frame(self.scenario, world, index) for index in range(self.batch_size)]
+        state = self._program.unpack(self._started("render()"))
+        return [self._program.env.frame(state, index) for index in range(self.batch_size)]
 
     def render(self) -> np.ndarray | None:
         """The first world, as `render_mode` asks."""

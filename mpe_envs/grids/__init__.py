@@ -1,0 +1,1 @@
+"""Grid worlds: level-based foraging, the robot warehouse, and rooms with doors."""
