@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from mpe_envs.checks import check_fields, read_cells, read_integers, read_numbers
-from mpe_envs.grids import ops
+from mpe_envs.grids import draws, ops
 from mpe_envs.grids.base import GridEnv, first_step, one_world
 from mpe_envs.grids.ops import as_int, total
 from mpe_envs.grids.pictures import Picture
@@ -115,9 +115,7 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
     def _draw(self, seed: tf.Tensor, batch: int) -> ForagingState:
         task = self.scenario
         counts = [task.agents] * 2 + [task.foods] * 3
-        for_cell, for_level, *for_foods = tf.split(
-            tf.random.stateless_uniform([sum(counts), batch], seed), counts
-        )
+        for_cell, for_level, *for_foods = draws.for_start(draws.world_keys(seed, batch), counts)
         row, column, _, free = ops.place(tf.fill([task.size, batch], 2**task.size - 1), for_cell)
         level = 1 + as_int(for_level * MAX_AGENT_LEVEL)
         foods = self._draw_foods(free, level, *for_foods)
@@ -148,8 +146,8 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
         options = heaviest - 1 if task.version == 1 else heaviest
         level = heaviest if task.coop else 1 + as_int(for_level * tf.cast(options, tf.float32))
 
-        codes = tf.where(placed, _encode(row, column, level), 0)
-        return _decode(_arrange(codes, total(codes[:, None] < codes)))
+        codes = ops.stored(tf.where(placed, _encode(row, column, level), 0))
+        return _decode(ops.stored(_arrange(codes, ops.stored(total(codes[:, None] > codes, 1)))))
 
     def _advance(
         self, state: ForagingState, actions: tf.Tensor
@@ -203,6 +201,6 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
                 agents[:, None] - corner,
                 _visible_first(others(agents) - corner, in_window),
             ]
-        codes = tf.transpose(tf.concat(seen, 1), [2, 0, 1])
+        codes = tf.transpose(ops.stored(tf.concat(seen, 1)), [2, 0, 1])
         values = (ops.shift_right(codes[..., None], [16, 8, 0]) & 255) - [1, 1, 0]
         return tf.reshape(tf.cast(values, tf.float32), [-1, len(self.agents), self.obs_dims[0]])

@@ -35,6 +35,15 @@ def largest(values: tf.Tensor, axis: int = 0) -> tf.Tensor:
     return tf.reduce_max(values, axis)
 
 
+def stored(values: tf.Tensor) -> tf.Tensor:
+    """`values` unchanged, but computed once and kept in memory.
+
+    XLA fuses cheap arithmetic into whatever broadcasts its result, and so repeats it for every
+    copy. It does not do that with a gather.
+    """
+    return tf.gather(values, np.arange(values.shape[0], dtype=np.int32))
+
+
 def lookup(table: Sequence[int], index: tf.Tensor) -> tf.Tensor:
     """`table[index]` for a short table, without a gather. It is 0 outside the table."""
     return tf.add_n([value * as_int(index == i) for i, value in enumerate(table) if value])
@@ -72,11 +81,17 @@ def _count_bits(words: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.raw_ops.PopulationCount(x=words), tf.int32)
 
 
-def choose_cell(board: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """One of a board's cells, each as likely: `uniform` [batch] in [0, 1) -> row, column, count.
+def choose_cell(board: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """One of a board's cells, each as likely: `uniform` [batch] in [0, 1) -> row, column."""
+    return _unpack_choice(_choice(board, uniform))[:2]
 
-    `count` is the number of cells in the board. Where it is 0, the cell means nothing.
-    """
+
+def _unpack_choice(choice: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    return shift_right(choice, 5) & 31, choice & 31, shift_right(choice, 10)
+
+
+def _choice(board: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """A row, a column and the board's size in one number, which XLA then computes only once."""
     words = tf.unstack(board)
     ends = [_count_bits(words[0])]
     for word in words[1:]:
@@ -93,7 +108,7 @@ def choose_cell(board: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Ten
     for stride in (16, 8, 4, 2, 1):
         before = _count_bits(chosen & (shift_left(1, column + stride) - 1))
         column += stride * as_int(before <= wanted - skipped)
-    return row, column, count
+    return stored(count * 2**10 + row * 2**5 + column)
 
 
 def place(
@@ -102,20 +117,23 @@ def place(
     """Puts n things on free cells in turn: board, `uniform` [n, batch] in [0, 1).
 
     Each takes `footprint` out of the board: five columns centred on it, as bits, for its own
-    row and then for the rows 1, 2, ... above and below. Returns `choose_cell`'s three results,
-    [n, batch] each, and the board that is left.
+    row and then for the rows 1, 2, ... above and below. Returns the row, the column and the
+    number of cells there were to choose from, [n, batch] each, and the board that is left. Where
+    that number is 0, the cell means nothing.
     """
 
-    def one(last: tuple[tf.Tensor, ...], draw: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        row, column, count = choose_cell(last[-1], draw)
+    def one(i: tf.Tensor, free: tf.Tensor, choices: tf.TensorArray) -> tuple:
+        choice = _choice(free, uniform[i])
+        row, column, _ = _unpack_choice(choice)
         away = tf.abs(tf.range(free.shape[0])[:, None] - row)
         # Shifted as unsigned, because on the widest grids a bit passes through the sign's place.
         taken = shift_left(*(tf.cast(x, tf.uint32) for x in (lookup(footprint, away), column)))
-        return row, column, count, last[-1] & ~tf.cast(shift_right(taken, 2), tf.int32)
+        return i + 1, free & ~tf.cast(shift_right(taken, 2), tf.int32), choices.write(i, choice)
 
-    nothing = tf.zeros(free.shape[1:], tf.int32)
-    row, column, count, left = tf.scan(one, uniform, (nothing, nothing, nothing, free))
-    return row, column, count, left[-1]
+    count = uniform.shape[0]
+    loop = (0, free, tf.TensorArray(tf.int32, count, element_shape=uniform.shape[1:]))
+    _, free, choices = tf.while_loop(lambda i, *_: i < count, one, loop)
+    return *_unpack_choice(choices.stack()), free
 
 
 def repeat(times: int, update: Callable[[tf.Tensor], tf.Tensor], value: tf.Tensor) -> tf.Tensor:

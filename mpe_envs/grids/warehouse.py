@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from mpe_envs.checks import check_fields, read_cells, read_integers
-from mpe_envs.grids import ops
+from mpe_envs.grids import draws, ops
 from mpe_envs.grids.base import GridEnv, first_step, one_world
 from mpe_envs.grids.ops import as_int, shift_left, shift_right, total
 from mpe_envs.grids.pictures import Picture
@@ -46,22 +46,6 @@ class WarehouseState(NamedTuple):
     key: tf.Tensor  # int32 [batch]: with `step`, it decides which shelf is requested next
     step: tf.Tensor  # int32 [batch]
     valid: tf.Tensor  # bool [batch]
-
-
-def _uniform(key: tf.Tensor, counter: tf.Tensor) -> tf.Tensor:
-    """int32 [batch] each -> float32 [batch] in [0, 1).
-
-    TensorFlow's generators take one seed a call, and each world here needs its own. This
-    hashes with the multipliers and shifts of MurmurHash3's finaliser.
-    """
-
-    def mix(bits: tf.Tensor) -> tf.Tensor:
-        for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-            bits = (bits ^ shift_right(bits, shift)) * multiplier
-        return bits
-
-    bits = mix(tf.bitcast(key, tf.uint32) ^ mix(tf.bitcast(counter, tf.uint32)))
-    return tf.cast(tf.bitcast(shift_right(bits, 8), tf.int32), tf.float32) / 2**24
 
 
 class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
@@ -124,10 +108,8 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
 
     def _draw(self, seed: tf.Tensor, batch: int) -> WarehouseState:
         task = self.scenario
-        counts = [task.agents, task.agents, task.requests, 1]
-        bits = tf.random.stateless_uniform([sum(counts), batch], seed, None, None, tf.int32)
-        uniform = tf.cast(bits & (2**24 - 1), tf.float32) / 2**24
-        for_cell, for_direction, for_request, _ = tf.split(uniform, counts)
+        keys, counts = draws.world_keys(seed, batch), [task.agents, task.agents, task.requests]
+        for_cell, for_direction, for_request = draws.for_start(keys, counts)
         row, column, *_ = ops.place(tf.fill([self._rows, batch], 2**self._columns - 1), for_cell)
         shelves = tf.broadcast_to(self._racks[:, None], [self._rows, batch])
         unrequested = ops.place(shelves, for_request)[-1] if task.requests else shelves
@@ -138,7 +120,7 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
             carrying=tf.zeros([task.agents, batch], tf.bool),
             shelves=shelves,
             requests=shelves ^ unrequested,
-            key=bits[-1],
+            key=keys,
             **first_step(batch),
         )
 
@@ -193,8 +175,8 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
         # In turn, as the first goal's new request may be the shelf on the second.
         for number, (row, column) in enumerate(goals):
             delivered = shift_right(requests[row], column) & 1 == 1
-            draw = _uniform(state.key, state.step * len(goals) + number)
-            new_row, new_column, _ = ops.choose_cell(state.shelves & ~requests, draw)
+            draw = draws.uniform(state.key, state.step * len(goals) + number)
+            new_row, new_column = ops.choose_cell(state.shelves & ~requests, draw)
             requests ^= ops.board_of(
                 tf.stack([new_row, tf.fill(new_row.shape, row)]),
                 tf.stack([new_column, tf.fill(new_row.shape, column)]),
@@ -210,6 +192,7 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
         words = [state.column + state.row * 2**8 + flags * 2**16]
         words += [self._sense_row(state, state.row + down) for down in (-1, 0, 1)]
 
+        words = [ops.stored(word) for word in words]
         word, first, length = np.array(OBSERVATION, np.int32).T
         spread = tf.transpose(words[0])[..., None]
         for number in range(1, len(words)):
