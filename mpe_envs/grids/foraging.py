@@ -42,7 +42,7 @@ class ForagingState(NamedTuple):
     valid: tf.Tensor  # bool [batch]
 
 
-def _encode(row: tf.Tensor, column: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+def _encode(row: tf.Tensor, column: tf.Tensor, level: tf.Tensor | int) -> tf.Tensor:
     """A byte each, so that one number moves a whole entry. Zero decodes as (-1, -1, 0)."""
     return (row + 1) * 2**16 + (column + 1) * 2**8 + level
 
@@ -59,9 +59,11 @@ def _arrange(codes: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
 
 def _visible_first(codes: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
     """The `visible` ones of `codes` [..., n, batch] in order, and then zeros."""
-    earlier = np.tri(codes.shape[-2], k=-1, dtype=bool)[..., None]
-    slot = total(visible[..., None, :, :] & earlier, -2)
-    return _arrange(tf.where(visible, codes, 0), slot)
+    codes = ops.stored(tf.where(visible, codes, 0))
+    earlier = np.tri(codes.shape[-2], k=-1, dtype=np.int32)[..., None]
+    # A visible code is at least 1, so this counts the visible entries before each.
+    slot = total(tf.minimum(codes[..., None, :, :], earlier), -2)
+    return _arrange(codes, slot)
 
 
 class ForagingEnv(GridEnv[Foraging, ForagingState]):
@@ -152,6 +154,7 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
     def _advance(
         self, state: ForagingState, actions: tf.Tensor
     ) -> tuple[ForagingState, tf.Tensor, tf.Tensor]:
+        actions = ops.stored(actions)
         # A loading agent stays where it is, so lifts do not depend on the moves.
         beside = self._steps_to_food(state, state.row, state.column) == 1
         effort = tf.where(beside, (state.level * as_int(actions == LOAD))[:, None], 0)
@@ -174,11 +177,11 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
         row = tf.clip_by_value(state.row + ops.lookup(ROW_STEP, actions), 0, size - 1)
         column = tf.clip_by_value(state.column + ops.lookup(COLUMN_STEP, actions), 0, size - 1)
         onto_food = total(self._steps_to_food(state, row, column) == 0, 1) > 0
-        claim = tf.where(onto_food, state.row * size + state.column, row * size + column)
-        moves = ~onto_food & (total(claim[:, None] == claim) == 1)
-        return state._replace(
-            row=tf.where(moves, row, state.row), column=tf.where(moves, column, state.column)
-        )
+        here = _encode(state.row, state.column, 0)
+        claim = ops.stored(tf.where(onto_food, here, _encode(row, column, 0)))
+        # Agents that claim one cell all stay, so another may move onto the cell of one of them.
+        row, column, _ = _decode(tf.where(total(claim[:, None] == claim, 1) == 1, claim, here))
+        return state._replace(row=row, column=column)
 
     def _observe(self, state: ForagingState) -> tf.Tensor:
         sight = self.scenario.sight

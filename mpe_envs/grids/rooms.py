@@ -52,11 +52,12 @@ class RoomsEnv(GridEnv[Rooms, RoomsState]):
 
     def frame(self, state: RoomsState, index: int = 0) -> np.ndarray:
         world, picture = one_world(state, index), Picture(*self._goal.shape)
-        opened = [*self.scenario.SWITCHES.values(), 0][self._switch[world.x, world.y].min()]
+        switches = self.scenario.SWITCHES
+        opened = [*switches.values(), 0][self._switch[world.x, world.y].min()]
         picture.tiles(self._goal.T, "#cdeee3")
-        picture.tiles(self._switch.T < len(self.scenario.SWITCHES), "#f8e2ad")
+        picture.tiles((self._switch < len(switches)).T, "#f8e2ad")
         picture.tiles(self._barrier.T & ~opened != 0, palette(4))
-        picture.tiles(self._barrier.T == WALL, "#333333")
+        picture.tiles((self._barrier == WALL).T, "#333333")
         for agent, (x, y) in enumerate(zip(world.x, world.y, strict=True)):
             # The second is smaller, so that both show on one cell.
             picture.disc(y, x, palette(agent), 1.1 - 0.3 * agent)

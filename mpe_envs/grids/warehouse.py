@@ -127,7 +127,7 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
     def _advance(
         self, state: WarehouseState, actions: tf.Tensor
     ) -> tuple[WarehouseState, tf.Tensor, tf.Tensor]:
-        direction = state.direction
+        actions, direction = ops.stored(actions), state.direction
         for turn, after in ((TURN_LEFT, AFTER_LEFT_TURN), (TURN_RIGHT, AFTER_RIGHT_TURN)):
             direction = tf.where(actions == turn, ops.lookup(after, state.direction), direction)
         # A shelf is picked up wherever there is one, and put down only off the highways.
