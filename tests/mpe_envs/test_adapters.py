@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 
 import mpe_envs
+from mpe_envs.adapters import program
 
 COMMUNICATION = "mpe_envs/CooperativeCommunication-v0"
 START = {"agent_pos": [[-1, -1], [0, 0]], "landmark_pos": [[1, 0], [0, 0.5], [-0.5, 0]], "goal": 0}
@@ -166,3 +167,14 @@ def test_a_worker_forked_too_late_raises_and_does_not_hang(env):
     with pytest.raises(RuntimeError, match="'spawn'"):
         workers.reset_wait(timeout=30)
     workers.close(terminate=True)
+
+
+def test_an_interrupt_inside_a_step_stays_an_interrupt(env, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    # Python handles Ctrl-C in whatever code runs next, which may be TensorFlow's call back to us.
+    fetch = property(interrupt, lambda *_: None)
+    monkeypatch.setattr(program._Compiled, "_arguments", fetch, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        env.step(IDLE)

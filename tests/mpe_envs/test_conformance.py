@@ -1,4 +1,4 @@
-"""PettingZoo's and Gymnasium's own checks, on every scenario."""
+"""PettingZoo's and Gymnasium's own checks, on every scenario and each kind of grid world."""
 
 import warnings
 
@@ -9,11 +9,12 @@ from pettingzoo import test as checks
 from pettingzoo.utils import parallel_to_aec
 
 import mpe_envs
-from mpe_envs.catalog import class_name
+
+GRIDS = ["Foraging-2s-8x8-2p-2f-coop-v3", "rware-tiny-2ag-v2", "pass", "secret_room"]
 
 pytestmark = [
     pytest.mark.filterwarnings("error"),
-    pytest.mark.parametrize("name", mpe_envs.scenario_names()),
+    pytest.mark.parametrize("name", [*mpe_envs.scenario_names(), *GRIDS]),
 ]
 
 
@@ -40,4 +41,4 @@ def test_turn_based_api(name):
 
 
 def test_gymnasium_api(name):
-    check_env(gymnasium.make(f"mpe_envs/{class_name(name)}-v0").unwrapped)
+    check_env(gymnasium.make(mpe_envs.gymnasium_id(name)).unwrapped)

@@ -34,13 +34,13 @@ def test_turn_rotates_every_push():
 def test_the_package_loads_on_its_own():
     program = (
         "import sys, mpe_envs; assert 'tensorflow' not in sys.modules;"
-        "mpe_envs.parallel_env('rover_tower').reset();"
+        "mpe_envs.parallel_env('rover_tower').reset(); mpe_envs.parallel_env('pass').reset();"
         "assert not {'bmarl_tf', 'launch', 'tensorflow_probability'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "Foraging-2s-8x8-2p-2f-v3", "rware-tiny-2ag-v2", "pass"])
 def test_a_rollout_is_one_xla_program_with_no_call_to_the_host(name):
     play = random_play(mpe_envs.make(name, 8))
     program = play.experimental_get_compiler_ir(tf.constant([0, 1]))(stage="hlo")

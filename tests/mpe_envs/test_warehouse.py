@@ -51,15 +51,15 @@ def crowd(original, rng):
 class Requests:
     """Stands in for the original's generator, so that it requests the shelves that ours did."""
 
-    def __init__(self, original, ours):
-        self.original = original
+    def __init__(self, original, ours, deliveries):
+        self.original, self.relayed = original, deliveries == 2
         self.wanted = {(x, y) for y, x in np.argwhere(from_board(ours, original.grid_size[1]))}
 
     def choice(self, candidates):
         first, second = self.original.goals
         by_cell = dict(zip(cells(candidates), candidates, strict=True))
         new = [cell for cell in by_cell if cell in self.wanted]
-        # One request too few means that the first went to the second goal and was met at once.
+        # Two deliveries, though the second goal's shelf was not requested: it just has been.
         if self.relayed and second in by_cell and first not in by_cell:
             self.relayed = False
             return by_cell[second]
@@ -94,8 +94,7 @@ def play_both(state_of, name, copies, steps):
         )
         for i, original in enumerate(originals):
             before, queue = start_of(original), list(original.request_queue)
-            original.np_random = Requests(original, requests[:, i])
-            original.np_random.relayed = rewards[i].sum() == 2
+            original.np_random = Requests(original, requests[:, i], rewards[i].sum())
             their_seen, their_rewards, *_ = original.step(actions[i])
             np.testing.assert_array_equal(seen[i], their_seen)
             np.testing.assert_array_equal(rewards[i], their_rewards)
@@ -171,5 +170,5 @@ def test_the_next_request_is_any_other_shelf_alike(state_of):
         draws.append([from_board(board, 10).argmax() for board in after.requests.numpy().T])
     counts = collections.Counter(draws[0])
     assert set(counts) == {10 * y + x for x, y in shelves[1:]}
-    assert 150 < min(counts.values()) and max(counts.values()) < 250
+    assert all(150 < count < 250 for count in counts.values())
     assert np.mean(np.equal(*draws)) == pytest.approx(1 / 31, abs=0.01)
