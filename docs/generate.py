@@ -17,6 +17,12 @@ from bmarl_tf.runs.folder import flag_text
 
 DOCS = Path(__file__).parent
 MARK = "<!-- `make docs` writes everything below from bmarl_tf/config.py. -->\n"
+GRID_PICTURES = {
+    "foraging": "Foraging-10x10-3p-3f-v3",
+    "warehouse": "rware-tiny-4ag-v2",
+    "pass": "pass",
+    "secret_room": "secret_room",
+}
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -79,5 +85,5 @@ def picture(name: str) -> Image.Image:
 if __name__ == "__main__":
     runtime.silence()
     (DOCS / "settings.md").write_text(settings_page(), encoding="utf-8")
-    for scenario in mpe_envs.scenario_names():
-        picture(scenario).save(DOCS / "images" / f"{scenario}.png", optimize=True)
+    for page, name in ({name: name for name in mpe_envs.scenario_names()} | GRID_PICTURES).items():
+        picture(name).save(DOCS / "images" / f"{page}.png", optimize=True)
