@@ -43,18 +43,25 @@ def export(_: machine.Targets) -> None:
 
     import mpe_envs
     from benchmarks.envs import episodes_of
-    from bmarl_tf.runs.loop import Loop
+    from bmarl_tf import state
+    from bmarl_tf.envs.make import make_env
+    from bmarl_tf.envs.settings import EnvSettings
+    from bmarl_tf.training.loop import Loop
 
-    def one_update(algorithm: str) -> tuple[Callable, tuple]:
-        loop = Loop(Config(algorithm=algorithm, buffer_size=2500))
+    def one_update(name: str) -> tuple[Callable, tuple]:
+        config = Config(algorithm=name, buffer_size=2500)
+        env = make_env(config.of(EnvSettings))
+        loop = Loop(env, algorithm := config.build("algorithm", env.team), 0)
         while loop.episode < 100:
             loop.round()
+        batch = algorithm.sample(np.random.default_rng(0), 1)
+        variables = [slot.value for slot in state.slots(algorithm).values() if slot.is_variable]
 
-        def update(seed: tf.Tensor) -> Any:
-            losses = loop.learner.update(loop.replay, tf.constant(1), seed)
-            return losses, [tf.identity(v) for v in loop.learner.variables().values()]
+        def update(seeds: tf.Tensor, *fields: tf.Tensor) -> Any:
+            losses = algorithm.gradient_step(batch._make(fields), seeds)
+            return losses, [tf.identity(variable) for variable in variables]
 
-        return update, (tf.constant([0, 1]),)
+        return update, (tf.constant([[0, 1], [2, 3]]), *(tf.constant(field[0]) for field in batch))
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tf.device("/CPU:0"):

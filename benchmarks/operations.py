@@ -7,7 +7,7 @@ import tensorflow as tf
 from benchmarks.machine import seconds_per_call
 from bmarl_tf.config import Config
 from bmarl_tf.envs.team import Team
-from bmarl_tf.models.pooling import KEY_SIZE
+from bmarl_tf.networks.integrator import KEY_SIZE
 
 
 def per_update(config: Config, team: Team) -> int:

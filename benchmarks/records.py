@@ -47,7 +47,7 @@ def train_and_score(flags: list[str]) -> None:
         "random": {role: bmarl_tf.evaluate(run, episodes, random_role=role) for role in roles},
     }
     write_text(folder / "record.json", json.dumps(record))
-    for replay in folder.glob("checkpoints/replay-*"):
+    for replay in folder.glob("checkpoints/rows-*"):
         replay.unlink()
 
 

@@ -15,11 +15,11 @@ from bmarl_tf.report.statistics import across_seeds
 TASKS = {"Rover Tower": ROVER, "Communication": COMMUNICATION}
 # The deviation of a clean run's rewards, rounded up.
 SPREAD = {ROVER: 5.5, COMMUNICATION: 0.75}
-SPIKES = "--reward_spikes=0.01"
+SPIKES = "--reward_spikes=0.01 --reward_outliers=two_sided"
 # The heads keep our reward scaling. MAAC did better on the tuning seed with its own.
 RIVALS = {
     "squared-error point head": "--head=point",
-    "MAAC": "--algorithm=maac",
+    "MAAC": "--algorithm=maac --reward_outliers=none",
     "Huber point head": "--head=point --huber_delta=2",
     "ensemble": "--head=ensemble",
 }
@@ -95,7 +95,7 @@ def cost(targets: machine.Targets) -> None:
             targets.under(f"{task}: time with the guards over without", plain / guarded, 1.15)
             yield [task, f"{plain:.1f}", f"{guarded:.1f}"]
 
-    machine.table(["episodes/s", "unguarded", "default, under spikes"], rows())
+    machine.table(["episodes/s", "unguarded", "guarded, under spikes"], rows())
 
 
 if __name__ == "__main__":

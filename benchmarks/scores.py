@@ -16,7 +16,7 @@ SEEDS = range(5)
 PAPER_SCORE = 4.61
 HEADER = [*(f"seed {seed}" for seed in SEEDS), "mean"]
 ROVER, COMMUNICATION = "--flagfile=rover_fast.flags", "--flagfile=communication_fast.flags"
-UNGUARDED = "--reward_outliers=none --tune_prior=false --count_once=false"
+UNGUARDED = "--tune_prior=false --count_once=false"
 LONG_ROVER = f"{ROVER} --episodes=10000"
 LEFT_OUT = {
     "learned weights": "--learned_weights=false",

@@ -15,10 +15,23 @@ import psutil
 
 from benchmarks import machine
 from bmarl_tf import Config
-from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf.algorithms.table import ALGORITHMS
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.training.metrics import Metrics, csv_line
 from bmarl_tf.sweeps import plan
+
+_COLUMNS = [
+    "episode",
+    "env_steps",
+    "seconds",
+    "entropy",
+    "team_reward_per_episode",
+    "episode_length",
+]
+_COLUMNS += [
+    score + role
+    for score in ("reward_per_step", "reward_std", "reward_per_episode", "return_std")
+    for role in ("", "_agent")
+]
 
 
 def _sweep(jobs: int) -> tuple[float, list[float]]:
@@ -57,7 +70,7 @@ def _invent(folder: Path, seeds: int) -> int:
     """Run folders with random curves of 25,000 episodes."""
     axes = {"env": ["rover_tower", "cooperative_communication"], "algorithm": list(ALGORITHMS)}
     points = list(plan.combinations(axes | {"tau": [0.001, 0.003, 0.01, 0.03]}))
-    rng, columns = np.random.default_rng(0), Metrics(["agent"], 100).columns
+    rng, columns = np.random.default_rng(0), _COLUMNS
     episodes = np.arange(100, 25_001, 100)
     for point in points:
         for seed in range(seeds):
@@ -66,7 +79,11 @@ def _invent(folder: Path, seeds: int) -> int:
             run.write_config(config)
             figures = np.tile(rng.random(len(episodes)), (len(columns) - 3, 1))
             rows = np.transpose([episodes, 25 * episodes, episodes / 50, *figures]).tolist()
-            run.metrics.write_text(",".join(columns) + "\n" + "".join(map(csv_line, rows)))
+            run.metrics.write_text(
+                ",".join(columns)
+                + "\n"
+                + "".join(",".join(f"{x:.7g}" for x in row) + "\n" for row in rows)
+            )
     return len(points) * seeds
 
 

@@ -1,6 +1,6 @@
 """Training speed and memory, measured inside real runs that log and save as usual.
 
-python -m benchmarks.train [speed] [algorithms] [memory] [pairs]
+python -m benchmarks.train [speed] [algorithms] [memory] [estimate] [pairs]
 """
 
 import statistics
@@ -12,14 +12,23 @@ from typing import Any
 import psutil
 
 from benchmarks import machine
-from bmarl_tf import Config, runtime
-from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf import Config, Status, runtime
+from bmarl_tf.algorithms.table import ALGORITHMS
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.runs.monitor import Monitor
 from launch.train import COMMAND_LINE
 
 PHASES = ("rollout", "refit", "update", "logging", "saving")
 SETTLED = 200  # episodes, by which everything has compiled
+_LONG = '--algorithm=qmix --env_kwargs={"episode_length":5000} --episodes=20 --warmup=700'
+# Each warms up for most of its budget, which fills replay soon.
+ESTIMATED = {
+    "QMIX, episodes of 5,000 steps": _LONG,
+    "QMIX, 256 windows a batch": f"{_LONG} --batch_episodes=256 --warmup=790",
+    "`rover.flags`, replay full": "--flagfile=rover.flags --episodes=40000 --warmup=39950",
+    "BMARL+, 16 pairs": '--algorithm=bmarl_plus --env_kwargs={"pairs":16} --episodes=9000 --warmup=8950',
+    "BMARL+, width 1,024": "--algorithm=bmarl_plus --hidden_size=1024 --episodes=60",
+    "MAAC, batches of 8,192": "--algorithm=maac --batch_size=8192 --episodes=60",
+}
 
 
 def measure(flags: list[str], threads: int) -> dict[str, Any]:
@@ -27,39 +36,39 @@ def measure(flags: list[str], threads: int) -> dict[str, Any]:
     runtime.silence()
     runtime.prepare(threads)
     from benchmarks import operations
-    from bmarl_tf.runs.trainer import Trainer
+    from bmarl_tf.trainer import Trainer
 
     config, meter = Config(**COMMAND_LINE.parse(flags)), operations.rate_meter()
     rates: list[float] = []
     resident: list[float] = []
 
-    class Watch(Monitor):
-        def should_stop(self) -> bool:
-            loop = trainer.loop
-            if loop.episode == SETTLED:
-                loop.seconds.clear()
-                self.started = time.perf_counter()
-            # Spread over the run, as a shared machine's speed drifts.
-            if loop.episode >= SETTLED and loop.episode % (config.episodes // 100 * 10) == 0:
-                with loop.timing("meter"):
-                    rates.append(meter())
-                    resident.append(psutil.Process().memory_info().rss / 2**30)
-            return False
+    started: list[float] = []
+
+    def watch(status: Status) -> None:
+        if status.episode == SETTLED:
+            loop.seconds.clear()
+            started.append(time.perf_counter())
+        # Spread over the run, as a shared machine's speed drifts.
+        if status.episode >= SETTLED and status.episode % (config.episodes // 100 * 10) == 0:
+            with loop.timing("meter"):
+                rates.append(meter())
+                resident.append(psutil.Process().memory_info().rss / 2**30)
 
     with tempfile.TemporaryDirectory() as path, RunFolder.create(config, path) as folder:
-        trainer = Trainer(folder, config, watch := Watch())
-        trainer.run()
-        seconds = time.perf_counter() - watch.started - trainer.loop.seconds["meter"]
-    episodes, spent = config.total_episodes - SETTLED, trainer.loop.seconds
+        loop = (trainer := Trainer(folder, config)).loop
+        for phase, method in {"refit": "refresh", "update": "update"}.items():
+            setattr(loop.algorithm, method, loop.timing(phase)(getattr(loop.algorithm, method)))
+        trainer.run([watch])
+        seconds = time.perf_counter() - started[0] - loop.seconds["meter"]
+    episodes, spent = config.budget - SETTLED, loop.seconds
     update = spent["update"] / (episodes * config.updates_per_episode)
-    counted = config.head == "bayesian" and config.method.part == "integrator"
+    counted = config.head == "bayesian" and config.learned_weights is not None
     return {
         "episodes_per_second": episodes / seconds,
         "shares": {phase: spent[phase] / seconds for phase in PHASES},
         "update_ms": 1000 * update,
         "core_gflops": statistics.median(rates) / 1e9,
-        "update_gflops": counted
-        and operations.per_update(config, trainer.loop.team) / update / 1e9,
+        "update_gflops": counted and operations.per_update(config, loop.env.team) / update / 1e9,
         "peak_gib": machine.peak_gib(),
         "resident_gib": resident,
     }
@@ -122,6 +131,29 @@ def memory(targets: machine.Targets) -> None:
     targets.under("rover.flags: memory at the end over when full", resident[-1] / resident[3], 1.05)
 
 
+def estimated(flags: list[str]) -> tuple[float, float]:
+    """The trainer's estimate of its peak memory, and the peak, in GiB."""
+    runtime.prepare(1)
+    from bmarl_tf.trainer import Trainer
+
+    config = Config(**COMMAND_LINE.parse(flags))
+    with tempfile.TemporaryDirectory() as path, RunFolder.create(config, path) as folder:
+        (trainer := Trainer(folder, config)).run([])
+    return trainer.expected_bytes / 2**30, machine.peak_gib()
+
+
+def estimate(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for name, flags in ESTIMATED.items():
+            expected, peak = machine.isolated("benchmarks.train:estimated", flags.split())
+            targets.under(
+                f"{name}: estimate and peak apart by", max(expected / peak, peak / expected), 1.5
+            )
+            yield [name, f"{expected:.2f}", f"{peak:.2f}"]
+
+    machine.table(["run", "estimated GiB", "peak GiB"], rows())
+
+
 def pairs(_: machine.Targets) -> None:
     def rows() -> Iterator[list[Any]]:
         for count in (4, 8, 16, 32):
@@ -134,4 +166,4 @@ def pairs(_: machine.Targets) -> None:
 
 
 if __name__ == "__main__":
-    machine.main(__doc__, speed, algorithms, memory, pairs)
+    machine.main(__doc__, speed, algorithms, memory, estimate, pairs)

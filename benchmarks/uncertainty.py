@@ -23,18 +23,19 @@ def separation(run: Any) -> float:
     """The AUROC with which the team's mean deviation tells far starts from ordinary ones."""
     import tensorflow as tf
 
-    from bmarl_tf.data.rollout import make_env
-    from bmarl_tf.models import categorical
+    import mpe_envs
 
-    env, rng, team = make_env(run.config, STARTS), np.random.default_rng(0), run.team
-    legal = np.tile(team.real_actions[..., None], STARTS)
+    env, rng, team = mpe_envs.make(run.config.env, STARTS), np.random.default_rng(0), run.team
+    legal, everyone = np.tile(team.real_actions, (STARTS, 1, 1)), np.ones((STARTS, team.size), bool)
 
     def deviations(state: Any) -> np.ndarray:
-        observation = tf.transpose(env.observe(state), [1, 2, 0])
-        log_policy, _ = run.behaviour(observation, legal, None)
-        action = categorical.sample(log_policy, rng.random((team.size, STARTS), np.float32))
-        std = run.critic.values(observation, legal, action, action >= 0).std
-        return std.numpy()[team.real_actions].mean(0)
+        observation, memory = env.observe(state), tf.zeros([STARTS, team.size, 0])
+        action = run.team_policy.act(observation, legal, everyone, memory, [0, 0]).action
+        return (
+            run.critic.values(observation, legal, action, everyone)
+            .std.numpy()[:, team.real_actions]
+            .mean(1)
+        )
 
     angle, distance = rng.uniform([0, FAR[0]], [2 * np.pi, FAR[1]], (STARTS, team.size, 2)).T
     position = np.float32(distance[:, None] * np.stack([np.cos(angle), np.sin(angle)], 1))

@@ -11,7 +11,7 @@ from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.algorithms import ALGORITHMS, Algorithm
+from bmarl_tf.algorithms.table import ALGORITHMS, Algorithm
 from bmarl_tf.config import OUTSIDE_DEFAULTS, Config
 from bmarl_tf.storage.folder import flag_text
 

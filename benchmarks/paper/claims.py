@@ -11,7 +11,7 @@ from benchmarks.paper.store import COMMUNICATION, ROVER, Store
 from bmarl_tf.report import measures
 from bmarl_tf.report.grouping import Group, Task
 from bmarl_tf.report.statistics import Estimate, Summary, finals
-from bmarl_tf.runs.metrics import CONFIDENCE, SCORE_EPISODES
+from bmarl_tf.training.metrics import CONFIDENCE, SCORE_EPISODES
 
 HOLDS, FAILS, OPEN, NOT_RUN = "holds", "does not hold", "cannot tell", "not run"
 # A tenth of the way from a random policy's score to the best possible one.

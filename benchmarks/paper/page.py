@@ -17,7 +17,7 @@ from bmarl_tf.report import paper, plots, tables
 from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Table
 from bmarl_tf.report.statistics import Summary
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.training.metrics import SCORE_EPISODES
 
 PAGE = machine.ROOT / "docs" / "paper.md"
 MARK = "<!-- `make results` writes everything below from results/. -->\n"

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import machine
 from bmarl_tf import Config, UserError
 from bmarl_tf.report import grouping, measures, metrics_csv, reading
-from bmarl_tf.runs.files import write_text
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.files import write_text
+from bmarl_tf.storage.folder import RunFolder
 from launch import flagfile, sweep
 
 EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))

@@ -9,7 +9,7 @@ from benchmarks import machine
 from benchmarks.paper.store import COMMUNICATION, ROVER, Store
 from bmarl_tf.report import paper
 from bmarl_tf.report.statistics import Summary
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.training.metrics import SCORE_EPISODES
 
 
 def _check(targets: machine.Targets, experiment: str, env: str, **own: float) -> None:

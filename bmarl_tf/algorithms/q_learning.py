@@ -115,7 +115,11 @@ class MixingQLearning(QLearning):
     def make_mixers(self) -> list[Any]:
         team = self.team
         self.mixer: Mixer = self.settings.mixer()
-        self.state_scaler = Scaler(team.state_size, "state_scaling") if team.state_size else None
+        self.state_scaler = (
+            Scaler(team.state_size, "state_scaling", self.settings.linear_range)
+            if team.state_size
+            else None
+        )
         size = team.state_size or team.size * team.obs_dim
         return [self.mixer.model(team.size, size) for _ in range(2)]
 

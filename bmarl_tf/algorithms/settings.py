@@ -81,6 +81,9 @@ class SoftActorCriticSettings(ActorCriticSettings):
         0,
         10**9,
     )
+    recovery: float = setting(
+        0.1, "Weight of a push towards better actions that the actor has all but dropped.", 0, 10
+    )
     fresh_actions: bool = setting(False, "The actor's loss redraws the others' actions.")
     encoder_size: int = setting(64, "Width of the critic's two encoders.", 1, 2048)
 

@@ -84,9 +84,10 @@ class SoftActorCritic(OffPolicy):
             if settings.fresh_actions:
                 with tape.stop_recording():
                     outputs = criticise(distributions.sample(log_policy, seed[1]))
-            regret = losses.actor_loss(
-                log_policy, head.values(outputs), self._faded(settings.alpha)
-            )
+            values = head.values(outputs)
+            regret = losses.actor_loss(log_policy, values, self._faded(settings.alpha))
+            if settings.recovery:
+                regret += settings.recovery * losses.recovery_loss(log_policy, values)
             regret += self._faded(settings.logit_penalty) * tf.reduce_mean(tf.square(logits), -1)
             critic, actor = (
                 self.network_means(error, batch.counted),

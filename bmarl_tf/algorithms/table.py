@@ -14,6 +14,8 @@ PARTICLE_DEFAULTS = {
     "schedule_steps": 10_000,
     "agent_ids": False,
     "feature_leak": 0.0,
+    "linear_range": 10.0,
+    "recovery": 0.0,
 }
 
 
@@ -67,9 +69,10 @@ _MADDPG = (
         learning_rate=3e-3,
         hidden_size=64,
         batch_size=256,
-        **_BASELINE,
+        decay_updates=5000,
+        tau=0.1,  # A late reward must reach its action before the Gumbel-softmax saturates.
     )
-    .tuned_on(*PARTICLES, gamma=0.9)
+    .tuned_on(*PARTICLES, gamma=0.9, tau=0.02)
     .tuned_on(_COMMUNICATION, gamma=0.8, learning_rate=6e-3, logit_penalty=1e-4, batch_size=128)
 )
 

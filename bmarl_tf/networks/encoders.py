@@ -1,5 +1,6 @@
 """From raw observations to the first hidden layer, for actors and critics alike."""
 
+import functools
 from typing import Any
 
 import keras
@@ -16,19 +17,19 @@ from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops.moments import Moments, divisor
 from bmarl_tf.state import Stateful
 
-LINEAR_RANGE = 10.0
 
-
-def dense(units: int, name: str | None = None, activation: Any = None) -> keras.Layer:
+def dense(units: int, name: str | None = None, activation: Any = None, **more: Any) -> keras.Layer:
     """A dense layer whose weights start within ±1 / √inputs."""
     initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
-    return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
+    return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name, **more)
 
 
-def compress(standardised: tf.Tensor) -> tf.Tensor:
-    """The identity within ±10, and logarithmic beyond, so that far values stay distinct."""
-    excess = ops.maximum(ops.abs(standardised) / LINEAR_RANGE, 1.0)
-    return standardised * ((ops.log(excess) + 1.0) / excess)
+def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
+    """The identity within ±`linear_range`, and asinh beyond. Distinct values stay distinct."""
+    within = ops.clip(values, -linear_range, linear_range)
+    excess = values - within
+    # Written out, as LiteRT has no asinh.
+    return within + ops.sign(excess) * ops.log(ops.abs(excess) + ops.sqrt(ops.square(excess) + 1))
 
 
 def structured(flat: tf.Tensor, spaces: Spaces) -> Any:
@@ -56,8 +57,9 @@ def structured(flat: tf.Tensor, spaces: Spaces) -> Any:
 class Scaler(Stateful):
     """Standardises each component by its running moments, with stock Keras layers alone."""
 
-    def __init__(self, size: int, name: str) -> None:
-        self.moments, self.compress = Moments(size), compress
+    def __init__(self, size: int, name: str, linear_range: float) -> None:
+        self.moments = Moments(size)
+        self.compress: Any = functools.partial(compress, linear_range=linear_range)
         # Frozen, this is (x - mean) / deviation. Keras' Normalization would fix both in a graph.
         self.layer = keras.layers.BatchNormalization(
             epsilon=0.0, center=False, scale=False, trainable=False, name=name
@@ -81,7 +83,10 @@ class Encoders(Stateful):
         self.team, self._settings = team, settings
         self.sharing = Sharing.of(team, settings.share_roles)
         self.spaces: list[Spaces] = self.sharing.per_network(team.spaces)
-        self.scalers = [Scaler(s.obs_dim, f"scaling_{i}") for i, s in enumerate(self.spaces)]
+        self.scalers = [
+            Scaler(s.obs_dim, f"scaling_{i}", settings.linear_range)
+            for i, s in enumerate(self.spaces)
+        ]
 
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
         """Takes raw observations [..., N, obs_dim] into the scaling, where `present` [..., N]."""
@@ -117,7 +122,10 @@ class Encoders(Stateful):
 
         Without `ids` [rows], the rows are those of `Sharing.split`.
         """
-        hidden, agents = dense(units, name)(rows), len(self.sharing.members[network])
+        # With biases of zero, ReLUs could not tell a reading from a multiple of it.
+        spread = keras.initializers.RandomUniform(-(limit := rows.shape[-1] ** -0.5), limit)
+        hidden = dense(units, name, bias_initializer=spread)(rows)
+        agents = len(self.sharing.members[network])
         if not self.has_ids(network):
             return hidden
         limit = (rows.shape[-1] + agents) ** -0.5  # as if a one-hot id were a further input

@@ -9,6 +9,9 @@ class NetworkSettings(Settings):
     encoder: plugins.Source = setting(
         "", "module:function that returns a Keras layer from an observation to features.", code=True
     )
+    linear_range: float = setting(
+        0.0, "Standardised observations are compressed by asinh beyond ± this.", 0, 1e6
+    )
     share_roles: bool = setting(False, "Agents of one role and like spaces share their networks.")
     agent_ids: bool = setting(
         True,

@@ -32,6 +32,19 @@ def actor_loss(log_policy: tf.Tensor, values: tf.Tensor, alpha: tf.Tensor | floa
     return distributions.expectation(log_policy, alpha * log_policy - advantage)
 
 
+def recovery_loss(log_policy: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Cross-entropy towards each action whose advantage A is positive, weighted by A² / (1 + A).
+
+    Eq. 8's gradient vanishes with an action's probability, so an actor that settled too soon stays
+    wrong. This one does not, and it is zero for the best policy. The weight ignores advantages far
+    below a reward's deviation, which are mostly the critic's noise. Both [..., actions] -> [...].
+    """
+    baseline = distributions.expectation(log_policy, values)[..., None]
+    advantage = tf.stop_gradient(tf.nn.relu(values - baseline))
+    terms = advantage**2 / (1 + advantage) * log_policy
+    return -tf.reduce_sum(tf.where(log_policy > distributions.ILLEGAL / 2, terms, 0.0), -1)
+
+
 def student_weights(
     squared_error: tf.Tensor, squared_scale: tf.Tensor, tail: tf.Tensor
 ) -> tf.Tensor:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf.algorithms.table import ALGORITHMS
 from bmarl_tf.report.measures import RETURN, Measure
 from bmarl_tf.report.reading import EPISODES, STEPS, Log, Span
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.training.metrics import SCORE_EPISODES
 
 CHECKPOINTS = 5  # per run; the default window is no longer than the gap between two
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bmarl_tf.errors import UserError
 from bmarl_tf.report import metrics_csv
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 
 # The columns that measure how far a run has got.
 EPISODES, STEPS = "episode", "env_steps"

@@ -13,7 +13,7 @@ from scipy import stats
 from bmarl_tf.report.grouping import Group, Task
 from bmarl_tf.report.measures import ENTROPY, Measure
 from bmarl_tf.report.reading import Log, Span
-from bmarl_tf.runs.metrics import CONFIDENCE
+from bmarl_tf.training.metrics import CONFIDENCE
 
 RESAMPLES = 2000
 

@@ -12,7 +12,7 @@ from bmarl_tf.report.measures import Measure
 from bmarl_tf.report.paper import Reported
 from bmarl_tf.report.reading import EPISODES, STEPS, Log
 from bmarl_tf.report.statistics import Estimate, Summary
-from bmarl_tf.runs.metrics import SCORE_EPISODES
+from bmarl_tf.training.metrics import SCORE_EPISODES
 
 MOST_COMPARED = 14  # groups, beyond which a table of all pairs is unreadable
 

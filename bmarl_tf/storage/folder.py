@@ -45,8 +45,8 @@ def _versions() -> dict[str, str]:
 
 def _from_format_2(settings: dict[str, Any]) -> dict[str, Any]:
     """Names what format 2 always did, wherever the default is now something else."""
-    fades = "usage_bonus" in settings
-    return {"n_step": 1, **({"fade_updates": 0} if fades else {})} | settings
+    soft = {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
+    return {"n_step": 1, "linear_range": 10.0} | soft | settings
 
 
 def _new_folder(config: Config) -> Path:

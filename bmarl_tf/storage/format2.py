@@ -18,7 +18,7 @@ from bmarl_tf.envs.make import team_of
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.actors import make_policy
-from bmarl_tf.networks.encoders import LINEAR_RANGE, Encoders
+from bmarl_tf.networks.encoders import Encoders
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.networks.settings import NetworkSettings
 from bmarl_tf.state import Arrays, under
@@ -27,6 +27,7 @@ from bmarl_tf.storage.policies import policy_state
 from bmarl_tf.training.metrics import LEARNER, Metrics
 from bmarl_tf.training.table import Table
 
+_CLIP = 10.0
 _LOSSES = ("critic_loss", "actor_loss", "posterior_std")
 
 
@@ -104,7 +105,7 @@ def _policy(config: Config, team: Team, old: Arrays) -> Policy:
     encoders, recurrent = Encoders(config.of(NetworkSettings), team), "actor/values/bias" in old
     _restore_scaling(encoders, under("observations", old))
     for scaler in encoders.scalers:
-        scaler.compress = lambda values: keras.ops.clip(values, -LINEAR_RANGE, LINEAR_RANGE)
+        scaler.compress = lambda values: keras.ops.clip(values, -_CLIP, _CLIP)
     policy = make_policy(encoders, config.hidden_size, recurrent, 0.0 if recurrent else None)
     for network, actor in enumerate(policy.actors):
         for weight, value in _weights(actor, under("actor", old), encoders, network):

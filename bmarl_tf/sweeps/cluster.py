@@ -13,7 +13,7 @@ import dask
 import distributed
 
 from bmarl_tf.errors import UserError
-from bmarl_tf.runs.files import write_text
+from bmarl_tf.storage.files import write_text
 from bmarl_tf.sweeps import task
 from bmarl_tf.sweeps.plan import Job
 
@@ -106,7 +106,7 @@ def train_all(
             bool(worker_dir),
             pure=False,
             retries=_RETRIES,
-            priority=job.config.episodes - job.reached,  # Short runs fill the gaps at the end.
+            priority=job.config.budget - job.reached,  # Short runs fill the gaps at the end.
         ): job
         for job in jobs
     }

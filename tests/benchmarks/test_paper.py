@@ -11,7 +11,7 @@ from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
 from bmarl_tf import Config, UserError
 from bmarl_tf.report import grouping, reading
 from bmarl_tf.report.statistics import Estimate
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.sweeps import plan
 
 

@@ -58,6 +58,14 @@ def test_actor_gradient_is_the_policy_gradient_and_spares_the_critic():
     assert to_values is None
 
 
+def test_recovery_pushes_a_better_legal_action_however_unlikely_it_is():
+    logits, legal = tf.Variable(row(0, -30, -30, 0)), row(1, 1, 1, 0) > 0
+    with tf.GradientTape() as tape:
+        loss = losses.recovery_loss(distributions.log_policy(logits, legal), row(1, 3, 0, 9))
+    np.testing.assert_allclose(tape.gradient(loss, logits), row(4 / 3, -4 / 3, 0, 0), atol=1e-6)
+    assert losses.recovery_loss(distributions.log_policy(logits, legal), row(3, 1, 0, 9)) < 1e-6
+
+
 def test_each_groups_mean_is_over_its_own_rows_that_count():
     values = tf.constant([[1.0, 9, 7, 5], [9, 2, 3, 5]])
     counted = np.array([[1, 0, 1, 0], [0, 1, 1, 0]], bool)

@@ -43,7 +43,7 @@ def test_features_follow_every_action_but_the_agents_own(algorithm):
 @pytest.mark.parametrize(("env", "slope"), [("rover_tower", 0), ("toys:Shapes", 0.2)])
 def test_silenced_features_keep_a_gradient_beyond_the_particle_scenarios(env, slope):
     layer = (critic := built(env=env).critic).get_layer("hidden_0")
-    layer.set_weights([0 * layer.kernel, layer.bias - 1])
+    layer.set_weights([0 * layer.kernel, 0 * layer.bias - 1])
     with tf.GradientTape() as tape:
         features = critic([OBSERVATION, np.zeros((5, 3), np.int32), EVERYONE])[:, 0]
     np.testing.assert_allclose(features, -slope)
@@ -89,7 +89,7 @@ def test_attention_equals_a_loop_over_agents_and_heads():
     critic, seen = built(algorithm="maac", encoder_size=8).critic, OBSERVATION[0]
 
     def dense(name, inputs, leaky=True):
-        outputs = inputs @ critic.get_layer(name).kernel.numpy()
+        outputs = inputs @ (layer := critic.get_layer(name)).kernel.numpy() + layer.bias.numpy()
         return np.maximum(outputs, 0.01 * outputs) if leaky else outputs
 
     each = [dense(f"rep_sa_{j}", np.append(seen[j], [0, 1, 0])) for j in range(3)]
@@ -145,12 +145,12 @@ def test_a_critic_saves_loads_and_prints_a_summary(tmp_path, capsys):
 
 
 def test_scaling_is_standard_nearby_and_keeps_far_values_apart():
-    scaler = Scaler(2, "scaling")
+    scaler = Scaler(2, "scaling", 10)
     for part in ([[1, 7], [5, 7]], [[1, 7], [5, 7]] * 9):
         scaler.observe(np.float32(part))
     np.testing.assert_allclose(scaler(np.float32([[7, 8], [-17, 7]])), [[2, 1], [-10, 0]])
     far = scaler(np.float32([[3 + 2 * z, 7] for z in (14, 21, 1e3, 1e9)])).numpy()[:, 0]
-    np.testing.assert_allclose(far, 10 * (1 + np.log([1.4, 2.1, 1e2, 1e8])), rtol=1e-5)
+    np.testing.assert_allclose(far, 10 + np.arcsinh([4, 11, 990, 1e9]), rtol=1e-5)
 
 
 def test_scaling_pools_a_role_and_skips_the_absent():

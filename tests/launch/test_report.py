@@ -12,7 +12,7 @@ from fake_runs import write
 from scipy import stats
 
 from bmarl_tf import UserError
-from bmarl_tf.algorithms import ALGORITHMS
+from bmarl_tf.algorithms.table import ALGORITHMS
 from bmarl_tf.report import grouping, marl_eval, measures, plots, reading, statistics, tables
 from bmarl_tf.report.document import Report
 from bmarl_tf.report.markup import Table

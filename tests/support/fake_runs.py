@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from bmarl_tf import Config
-from bmarl_tf.runs.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder
 
 
 def _row(rewards, lengths, roles, extra, old):

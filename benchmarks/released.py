@@ -1,0 +1,87 @@
+"""Speed and memory beside the released commit, which it takes from this clone's history.
+
+python -m benchmarks.released [speed]
+"""
+
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import machine
+from bmarl_tf import Config
+from launch.train import COMMAND_LINE
+
+RELEASED = "5e6fb4d9ef3f98c18ac4795cdc270ae495a59a9d"
+PRESETS = ("rover.flags", "rover_fast.flags")
+EPISODES, SETTLED, REPEATS = 1000, 200, 2
+
+
+def _train(checkout: Path, *flags: str) -> tuple[dict[int, float], float]:
+    """The seconds at each logged episode, and the peak GiB, of one run on one core."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            sys.executable,
+            "-m",
+            "launch.train",
+            *flags,
+            "--threads=1",
+            f"--run_dir={folder}",
+        ]
+        with subprocess.Popen(
+            command,
+            cwd=checkout,
+            stdout=subprocess.DEVNULL,
+            preexec_fn=lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))]),
+        ) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"error: training failed in {checkout}")
+        with Path(folder, "metrics.csv").open(encoding="utf-8") as file:
+            seconds = {int(row["episode"]): float(row["seconds"]) for row in csv.DictReader(file)}
+    return seconds, usage.ru_maxrss / 2**20
+
+
+def speed(targets: machine.Targets) -> None:
+    """Short runs by turns, as a shared machine drifts. A whole run's time follows from them."""
+
+    def rows(released: Path) -> Iterator[list[str]]:
+        for preset in PRESETS:
+            flag, checkouts = f"--flagfile={preset}", {RELEASED[:7]: released, "this": machine.ROOT}
+            budget = Config(**COMMAND_LINE.parse([flag])).episodes
+            runs = [
+                {
+                    name: _train(path, flag, f"--episodes={EPISODES}")[0]
+                    for name, path in checkouts.items()
+                }
+                for _ in range(REPEATS)
+            ]
+            figures = []
+            for name, path in checkouts.items():
+                start, end = (
+                    np.mean([run[name][at] for run in runs]) for at in (SETTLED, EPISODES)
+                )
+                rate = (EPISODES - SETTLED) / (end - start)
+                # The whole budget's replay, with updates in its last rounds alone.
+                peak = _train(path, flag, f"--warmup={budget - 100}")[1]
+                figures.append((rate, whole := start + (budget - SETTLED) / rate, peak))
+                yield [f"`{preset}`", name, f"{rate:.1f}", f"{whole:.0f}", f"{peak:.2f}"]
+            rates, times, peaks = np.divide(figures[1], figures[0])
+            targets.at_least(f"{preset}: episodes/s over the released commit's", rates, 0.9)
+            targets.under(f"{preset}: a whole run's time over its", times, 1.1)
+            targets.under(f"{preset}: peak memory over its", peaks, 1.0)
+
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASED], cwd=machine.ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        header = ["run", "code", "episodes/s", "seconds for a whole run", "peak GiB"]
+        machine.table(header, rows(Path(folder)))
+
+
+if __name__ == "__main__":
+    machine.main(__doc__, speed)
