@@ -1,5 +1,6 @@
 """Level-based foraging, with the rules and observations of the `lbforaging` package."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ LIFTERS = 3
 FOOD_FOOTPRINT = (0b11111, 0b01110, 0b00100)
 # The original draws cells until one is free, and gives up after this many draws in all.
 MAX_ATTEMPTS = 1000
+# An entry of an observation is a row, a column and a level: (first bit, number of bits) for each.
+ROW_BIT, COLUMN_BIT, ENTRY_BITS = 8, 3, 13
+ENTRY = ((ROW_BIT, 5), (COLUMN_BIT, 5), (0, 3))
 
 
 class ForagingState(NamedTuple):
@@ -43,12 +47,13 @@ class ForagingState(NamedTuple):
 
 
 def _encode(row: tf.Tensor, column: tf.Tensor, level: tf.Tensor | int) -> tf.Tensor:
-    """A byte each, so that one number moves a whole entry. Zero decodes as (-1, -1, 0)."""
-    return (row + 1) * 2**16 + (column + 1) * 2**8 + level
+    """One number that moves a whole entry. Zero decodes as (-1, -1, 0)."""
+    return (row + 1) * 2**ROW_BIT + (column + 1) * 2**COLUMN_BIT + level
 
 
 def _decode(codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    return ops.shift_right(codes, 16) - 1, (ops.shift_right(codes, 8) & 255) - 1, codes & 255
+    row, column, level = (ops.shift_right(codes, first) & (2**bits - 1) for first, bits in ENTRY)
+    return row - 1, column - 1, level
 
 
 def _arrange(codes: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
@@ -64,6 +69,19 @@ def _visible_first(codes: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
     # A visible code is at least 1, so this counts the visible entries before each.
     slot = total(tf.minimum(codes[..., None, :, :], earlier), -2)
     return _arrange(codes, slot)
+
+
+def _spell_out(codes: tf.Tensor) -> tf.Tensor:
+    """int32 [agents, entries, batch] -> float32 [batch, agents, 3 * entries]."""
+    entries = tf.unstack(codes, axis=1)
+    pairs = itertools.zip_longest(entries[::2], entries[1::2], fillvalue=0)
+    fields = [
+        (entry // 2, entry % 2 * ENTRY_BITS + first, bits)
+        for entry in range(len(entries))
+        for first, bits in ENTRY
+    ]
+    values = ops.unpack_bits([low + high * 2**ENTRY_BITS for low, high in pairs], fields)
+    return tf.cast(values - [1, 1, 0] * len(entries), tf.float32)
 
 
 class ForagingEnv(GridEnv[Foraging, ForagingState]):
@@ -204,6 +222,4 @@ class ForagingEnv(GridEnv[Foraging, ForagingState]):
                 agents[:, None] - corner,
                 _visible_first(others(agents) - corner, in_window),
             ]
-        codes = tf.transpose(ops.stored(tf.concat(seen, 1)), [2, 0, 1])
-        values = (ops.shift_right(codes[..., None], [16, 8, 0]) & 255) - [1, 1, 0]
-        return tf.reshape(tf.cast(values, tf.float32), [-1, len(self.agents), self.obs_dims[0]])
+        return _spell_out(ops.stored(tf.concat(seen, 1)))

@@ -49,6 +49,20 @@ def lookup(table: Sequence[int], index: tf.Tensor) -> tf.Tensor:
     return tf.add_n([value * as_int(index == i) for i, value in enumerate(table) if value])
 
 
+def unpack_bits(words: Sequence[tf.Tensor], fields: Sequence[tuple[int, int, int]]) -> tf.Tensor:
+    """int32 [agents, batch] each -> int32 [batch, agents, fields].
+
+    A field is (word, first bit, number of bits). Moving the batch to the front is slow for
+    each value, so observations cross over as a few words.
+    """
+    word, first, length = np.array(fields, np.int32).T
+    columns = [tf.transpose(stored(values))[..., None] for values in words]
+    spread = columns[0]
+    for number, column in enumerate(columns[1:], 1):
+        spread = tf.where(word == number, column, spread)
+    return shift_right(spread, first) & (2**length - 1)
+
+
 def to_board(grid: np.ndarray) -> np.ndarray:
     """bool [rows, columns] -> int32 [rows]."""
     return (grid @ (1 << np.arange(grid.shape[1]))).astype(np.int32)

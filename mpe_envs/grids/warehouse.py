@@ -191,13 +191,7 @@ class WarehouseEnv(GridEnv[Warehouse, WarehouseState]):
         flags = as_int(state.carrying) + facing + 32 * as_int(self._on_highway(state))
         words = [state.column + state.row * 2**8 + flags * 2**16]
         words += [self._sense_row(state, state.row + down) for down in (-1, 0, 1)]
-
-        words = [ops.stored(word) for word in words]
-        word, first, length = np.array(OBSERVATION, np.int32).T
-        spread = tf.transpose(words[0])[..., None]
-        for number in range(1, len(words)):
-            spread = tf.where(word == number, tf.transpose(words[number])[..., None], spread)
-        return tf.cast(shift_right(spread, first) & (2**length - 1), tf.float32)
+        return tf.cast(ops.unpack_bits(words, OBSERVATION), tf.float32)
 
     def _sense_row(self, state: WarehouseState, row: tf.Tensor) -> tf.Tensor:
         """The three cells of `row` [agents, batch] around each agent's column, as one word."""

@@ -105,3 +105,10 @@ def test_the_widest_grid_keeps_foods_apart():
     steps = np.abs(row[:, None] - row) + np.abs(column[:, None] - column)
     assert steps[np.triu_indices(30, 1)].min() == 3
     assert (state.food_level == state.level.numpy().sum(0)).numpy().all()
+
+
+def test_the_far_corner_of_the_widest_grid_is_observed(state_of):
+    env = mpe_envs.make("Foraging-30x30-2p-1f-v3")
+    agents = {"agent_pos": [[29, 29], [0, 0]], "agent_level": [2, 1]}
+    state = state_of(env, [agents | {"food_pos": [[28, 28]], "food_level": [6]}])
+    assert env.observe(state)[0, 0].numpy().tolist() == [28, 28, 6, 29, 29, 2, 0, 0, 1]
