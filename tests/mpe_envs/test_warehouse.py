@@ -123,6 +123,22 @@ def test_a_crowd_matches_the_original_but_for_set_order(state_of, ordered_sets):
     assert min(met.values()) > 0, met
 
 
+def test_a_tie_between_two_queues_goes_as_in_the_original(state_of):
+    name, right, left = "rware-tiny-4ag-v2", 3, 2
+    orders = list(itertools.permutations([(2, right), (3, right), (5, left), (6, left)]))
+    env, original = mpe_envs.make(name, len(orders)), original_of(name)
+    starts, theirs = [], []
+    for order in orders:
+        original.reset(seed=0)
+        for agent, (x, direction) in zip(original.agents, order, strict=True):
+            agent.x, agent.y, agent.dir = x, 0, rware.warehouse.Direction(direction)
+        original._recalc_grid()
+        starts.append(start_of(original))
+        theirs.append(original.step([FORWARD] * 4)[0])
+    _, ours = env.step(state_of(env, starts), [[FORWARD] * 4] * len(orders))
+    np.testing.assert_array_equal(ours.observation, theirs)
+
+
 def test_every_id_has_the_originals_layout_and_requests():
     for layout, agents, level in itertools.product(
         ["tiny", "small", "medium", "large"], [1, 7], ["", "-easy", "-hard"]
