@@ -18,8 +18,8 @@ from bmarl_tf import runtime
 from bmarl_tf.report import reading
 from bmarl_tf.storage.files import write_text
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.training.metrics import SCORE_EPISODES
 from bmarl_tf.sweeps.plan import name_of
+from bmarl_tf.training.metrics import SCORE_EPISODES
 from launch.train import COMMAND_LINE
 
 ROW = 100  # episodes per row of metrics.csv

@@ -25,7 +25,8 @@ ESTIMATED = {
     "QMIX, episodes of 5,000 steps": _LONG,
     "QMIX, 256 windows a batch": f"{_LONG} --batch_episodes=256 --warmup=790",
     "`rover.flags`, replay full": "--flagfile=rover.flags --episodes=40000 --warmup=39950",
-    "BMARL+, 16 pairs": '--algorithm=bmarl_plus --env_kwargs={"pairs":16} --episodes=9000 --warmup=8950',
+    "BMARL+, 16 pairs": '--algorithm=bmarl_plus --env_kwargs={"pairs":16} '
+    "--episodes=9000 --warmup=8950",
     "BMARL+, width 1,024": "--algorithm=bmarl_plus --hidden_size=1024 --episodes=60",
     "MAAC, batches of 8,192": "--algorithm=maac --batch_size=8192 --episodes=60",
 }

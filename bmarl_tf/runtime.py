@@ -21,16 +21,17 @@ def prepare(threads: int = 0, quiet: bool = False) -> None:
     """
     silence()
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    # A GPU otherwise sums in an order that varies, and a resumed run would drift. TensorFlow's
-    # own switch would also make every unseeded draw in the process raise, an export's included.
-    if "xla_gpu_deterministic_ops" not in (flags := os.environ.get("XLA_FLAGS", "")):
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_deterministic_ops=true".strip()
     # Runs of a sweep can then share a GPU.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     import tensorflow as tf
 
-    # Its ten-bit products would set an export's probabilities apart from the trainer's.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
+    if tf.config.list_physical_devices("GPU"):
+        # A GPU otherwise sums in an order that varies, and a resumed run would drift. TensorFlow's
+        # own switch would also make every unseeded draw in the process raise, an export's too.
+        if "xla_gpu_deterministic_ops" not in (flags := os.environ.get("XLA_FLAGS", "")):
+            os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_deterministic_ops=true".strip()
+        # Its ten-bit products would set an export's probabilities apart from the trainer's.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     if threads:
         with contextlib.suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(threads)

@@ -80,7 +80,7 @@ class Setting:
         runtime.silence()
         found = plugins.imported(value, name)
         base = f"bmarl_tf.{name.title()}"
-        if not (isinstance(found, type) and issubclass(found, pkgutil.resolve_name(base))):
+        if pkgutil.resolve_name(base) not in getattr(found, "__mro__", ()):
             raise UserError(f"{plugins.name_of(value)} must subclass {base}")
         defaults = {name: own.default for name, own in found.Settings.declared().items()}
         return Part(found, found.Settings, defaults)

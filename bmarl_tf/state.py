@@ -1,6 +1,7 @@
 """Finds all that an algorithm has learned, by walking its attributes."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ class Stateful:
     """An object whose attributes go into checkpoints.
 
     Those are its Keras layers and optimizers, its variables and its other `Stateful`s, also in
-    lists and dictionaries, and its NumPy arrays and numbers whose names have no underscore first.
+    lists and dictionaries, its NumPy generators, and its arrays and numbers
+    whose names do not start with an underscore.
     """
 
 
@@ -44,7 +46,10 @@ def _walk(value: Any, name: str, learned: bool = True) -> Iterator[tuple[str, Sl
             yield from _walk(item, f"{name}/{key}", learned)
     elif isinstance(value, Stateful):
         for key, item in vars(value).items():
-            if not isinstance(item, np.ndarray | np.generic | int | float):
+            if isinstance(item, np.random.Generator):
+                text = np.array(json.dumps(item.bit_generator.state))
+                yield f"{name}/{key}", Slot(text, functools.partial(_reseed, item), False)
+            elif not isinstance(item, np.ndarray | np.generic | int | float):
                 yield from _walk(item, f"{name}/{key}")
             elif not key.startswith("_"):
                 assign = functools.partial(_set, value, key)
@@ -53,6 +58,10 @@ def _walk(value: Any, name: str, learned: bool = True) -> Iterator[tuple[str, Sl
 
 def _set(owner: Stateful, key: str, value: np.ndarray) -> None:
     setattr(owner, key, value.copy() if value.ndim else value.item())
+
+
+def _reseed(rng: np.random.Generator, text: np.ndarray) -> None:
+    rng.bit_generator.state = json.loads(str(text))
 
 
 def slots(owner: Stateful, prefix: str = "algorithm") -> dict[str, Slot]:

@@ -99,7 +99,7 @@ class Trainer:
         config, folder = self._config, self._folder
         saved = current(config, folder.checkpoints.state()) if folder.checkpoints.numbers() else {}
         earlier = None if saved else inheritance.earlier_run(config)
-        team = Team.from_json(str(saved["team"])) if saved else earlier and earlier.team
+        team = Team.from_json(str(saved["team"])) if saved else earlier.team if earlier else None
         env = make_env(config.of(EnvSettings), team, earlier.path if earlier else folder.path)
         stack.callback(env.close)
         with seeds.initial_weights(config.seed):

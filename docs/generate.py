@@ -11,12 +11,13 @@ from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.algorithms.table import ALGORITHMS, Algorithm
-from bmarl_tf.config import OUTSIDE_DEFAULTS, Config
+from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES
+from bmarl_tf.config import BUILT_IN
+from bmarl_tf.settings import Part
 from bmarl_tf.storage.folder import flag_text
 
 DOCS = Path(__file__).parent
-MARK = "<!-- `make docs` writes everything below from bmarl_tf/config.py. -->\n"
+MARK = "<!-- `make docs` writes everything below from the parts' settings. -->\n"
 GRID_PICTURES = {
     "foraging": "Foraging-10x10-3p-3f-v3",
     "warehouse": "rware-tiny-4ag-v2",
@@ -34,10 +35,15 @@ def _flags(settings: dict[str, Any]) -> str:
     return " ".join(f"`--{name}={flag_text(value)}`" for name, value in settings.items())
 
 
-def _on_scenarios(algorithm: Algorithm) -> Iterator[str]:
-    for env, tuned in algorithm.by_scenario.items():
-        own = {k: value for k, value in tuned.items() if value != algorithm.defaults.get(k)}
-        yield f"{env}: {_flags(own)}"
+def _on_scenarios(algorithm: Part) -> Iterator[str]:
+    tuned = [
+        algorithm.by_env.get(env, {}).items() - algorithm.defaults.items() for env in PARTICLES
+    ]
+    if common := set.intersection(*tuned):
+        yield f"all four: {_flags(dict(sorted(common)))}"
+    for env, own in zip(PARTICLES, tuned, strict=True):
+        if own - common:
+            yield f"{env}: {_flags(dict(sorted(own - common)))}"
 
 
 def settings_page() -> str:
@@ -46,19 +52,15 @@ def settings_page() -> str:
     settings = (
         [
             f"`--{name}`",
-            "" if setting.default == "" else flag_text(setting.default),
+            "" if setting.unset else flag_text(setting.default),
             setting.allowed,
-            setting.only.words if setting.only else "",
+            scope,
             setting.help,
         ]
-        for name, setting in Config.declared().items()
+        for name, (setting, scope) in BUILT_IN.items()
     )
     defaults = (
-        [
-            f"`{name}`",
-            _flags(algorithm.defaults),
-            "; ".join(_on_scenarios(algorithm)),
-        ]
+        [f"`{name}`", _flags(algorithm.defaults), "; ".join(_on_scenarios(algorithm))]
         for name, algorithm in ALGORITHMS.items()
     )
     return "\n".join(
@@ -66,8 +68,9 @@ def settings_page() -> str:
             introduction + MARK,
             _table(["flag", "default", "allowed", "applies only to", "meaning"], settings),
             "## Each algorithm's defaults\n",
-            f"These come after an outside environment's {_flags(OUTSIDE_DEFAULTS)}.\n",
-            _table(["algorithm", "everywhere", "on one scenario"], defaults),
+            f"The four particle scenarios start from {_flags(PARTICLE_DEFAULTS)}.\n"
+            "An algorithm's own defaults come after those.\n",
+            _table(["algorithm", "everywhere", "on the particle scenarios"], defaults),
         ]
     )
 

@@ -14,9 +14,9 @@ from bmarl_tf.api import CHECKPOINT, EPISODES, SEED
 from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import normalise
 from bmarl_tf.errors import UserError
+from bmarl_tf.settings import Setting
 from bmarl_tf.storage.files import write_text
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.settings import Setting
 from launch import command
 from launch.flags import CommandLine
 
@@ -65,11 +65,8 @@ def _describe(mean: float | None, interval: list[float] | None) -> str:
 
 
 def _print(result: dict[str, Any]) -> None:
-    print(
-        "{algorithm} on {env}, after {trained_episodes:,} episodes and {trained_steps:,} steps".format(
-            **result
-        )
-    )
+    trained = "after {trained_episodes:,} episodes and {trained_steps:,} steps".format(**result)
+    print(f"{result['algorithm']} on {result['env']}, {trained}")
     print(
         "Reward per agent over {episodes:,} fresh episodes ({confidence:.0%} intervals):".format(
             **result
@@ -118,7 +115,8 @@ def main(argv: Sequence[str]) -> int:
         given["other_run"] = bmarl_tf.load(given["other_run"])
     if plot:
         _ = run.critic  # A run without a posterior is refused before the work.
-    _print(result := bmarl_tf.evaluate(run, episodes, seed, **given) | {"calibration": None})
+    result: dict[str, Any] = bmarl_tf.evaluate(run, episodes, seed, **given) | {"calibration": None}
+    _print(result)
     if run.config.head == "bayesian":
         fewer = min(result["episodes"], _MOST_CALIBRATION_EPISODES)
         print(f"Checking the critic's calibration on {fewer:,} episodes...", flush=True)

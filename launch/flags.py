@@ -11,8 +11,8 @@ from absl import flags
 
 from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
-from bmarl_tf.storage.folder import flag_text
 from bmarl_tf.settings import Setting
+from bmarl_tf.storage.folder import flag_text
 from launch import flagfile
 from mpe_envs import catalog
 

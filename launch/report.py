@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bmarl_tf.errors import UserError
 from bmarl_tf.report import reading
+from bmarl_tf.settings import Setting
 from bmarl_tf.storage.files import replacing, write_text
 from bmarl_tf.training.metrics import SCORE_EPISODES
-from bmarl_tf.settings import Setting
 from launch import command
 from launch.flags import CommandLine, listed
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mpe_envs
+from examples.gather import Gather
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -32,10 +33,8 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_example_scenario_works(tmp_path):
-    page = (ROOT / "docs" / "environments.md").read_text(encoding="utf-8")
-    (tmp_path / "gather.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1])
-    env = mpe_envs.parallel_env(runpy.run_path(tmp_path / "gather.py")["Gather"]())
+def test_the_example_scenario_works():
+    env = mpe_envs.parallel_env(Gather())
     env.reset(options={"start": {"agent_pos": [[0, 0], [0.3, 0]], "landmark_pos": [[0.3, 0.4]]}})
     _, rewards, *_ = env.step({"walker_0": 0, "walker_1": 3})
     # A push of 5 carries the second walker 0.05 upwards.

@@ -57,8 +57,8 @@ class SoftActorCritic(OffPolicy):
             batch = self.transitions(replay, rows)
             recent = replay.end - rows <= _RECENT * (replay.end - replay.oldest)
             action = np.where(batch.counted, batch.action, -1)
-            fitted = self.regression_rows(batch, seeds.stateless(rng))
-            head.refit(*fitted, action, recent, replay.steps)
+            features, target, error = self.regression_rows(batch, seeds.stateless(rng))
+            head.refit(features, target, error, action, recent, replay.steps)
         return {"posterior_std": head.draw(seeds.stateless(rng))}
 
     def td_target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:

@@ -29,7 +29,8 @@ def create(settings: EnvSettings) -> Any:
             return function(**kwargs)
         try:
             # Gymnasium's checker warns about a team's list of rewards.
-            return gymnasium.make(name, **{"disable_env_checker": True} | kwargs | rendering)
+            unchecked: dict[str, Any] = {"disable_env_checker": True}
+            return gymnasium.make(name, **unchecked | kwargs | rendering)
         except gymnasium.error.UnregisteredEnv:
             module, _, given = name.partition(":")
             message = catalog.unknown(f"id of {module}", given, gymnasium.registry)

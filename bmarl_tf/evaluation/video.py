@@ -23,7 +23,7 @@ def write_video(match: Match, path: Path, seed: int = 0) -> None:
     one = settings.replace(num_envs=1, render=True)
     with contextlib.closing(make_env(one, match.run.team, match.run.path)) as env:
         (rollout := Rollout(env, match.policy(), 1)).start(rng)
-        frames, ended = [], 0
+        frames, ended = list[Image.Image](), 0
         while ended < EPISODES and len(frames) < MAX_FRAMES:
             picture = env.frame(rollout.carry.env_state)
             frames.append(Image.fromarray(np.uint8(picture)).convert("RGB"))

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from bmarl_tf.envs.spaces import MASK, Spaces
 from bmarl_tf.networks.standalone import action_table
+from bmarl_tf.ops import distributions
 from bmarl_tf.run import Run
 
 TEAM_SIGNATURE, CRITIC_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY, "critic"
@@ -37,12 +38,10 @@ class Agent:
 
     def __call__(self, inputs: dict[str, tf.Tensor], prefix: str = "") -> dict[str, tf.Tensor]:
         outputs = dict(self.policy({name: inputs[prefix + name] for name in self.policy.input}))
-        cumulative = tf.cumsum(outputs["probabilities"], axis=1)
-        total = cumulative[:, -1:]
-        # LiteRT has this op and no categorical one. Without a seed, draws vary in any process.
-        uniform = tf.raw_ops.RandomUniform(shape=tf.shape(total), dtype=tf.float32)
-        # Scaled by the total, so that rounding never carries a draw on to an illegal last action.
-        drawn = tf.reduce_sum(tf.cast(cumulative <= uniform * total, tf.int32), axis=1)
+        probabilities = outputs["probabilities"]
+        # The raw op has no seed, so draws vary whatever the process has seeded.
+        uniform = tf.raw_ops.RandomUniform(shape=tf.shape(probabilities[:, :1]), dtype=tf.float32)
+        drawn = distributions.inverse_cdf(probabilities, uniform)
         outputs["action"] = tf.gather(action_table(self.spaces), drawn)
         return {prefix + name: values for name, values in outputs.items()}
 

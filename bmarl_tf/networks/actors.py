@@ -37,7 +37,7 @@ def make_policy(
     epsilon: tf.Variable | float | None = None,
 ) -> Policy:
     """A new actor for each of the team's networks. See `Seat` for `epsilon`."""
-    seats = {}
+    seats: dict[str, Seat] = {}
     for network, members in enumerate(encoders.sharing.members):
         model = actor(encoders, network, width, recurrent)
         seats |= {encoders.team.agents[i]: Seat(model, n, epsilon) for n, i in enumerate(members)}

@@ -72,8 +72,10 @@ class Scaler(Stateful):
     def observe(self, rows: np.ndarray) -> None:
         """Takes in [rows, size]."""
         (moments := self.moments).add(rows)
-        self.layer.moving_mean.assign(moments.mean.astype("f"))
-        self.layer.moving_variance.assign(divisor(moments.variance, moments.mean).astype("f") ** 2)
+        self.layer.moving_mean.value.assign(moments.mean.astype("f"))
+        self.layer.moving_variance.value.assign(
+            divisor(moments.variance, moments.mean).astype("f") ** 2
+        )
 
 
 class Encoders(Stateful):

@@ -31,9 +31,20 @@ def entropy(log_policy: tf.Tensor) -> tf.Tensor:
     return -expectation(log_policy, log_policy)
 
 
+def inverse_cdf(probabilities: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """The int32 action at each quantile `uniform` [..., 1], in [0, 1)."""
+    cumulative = tf.cumsum(probabilities, axis=-1)
+    # Scaled by the total, so that rounding never carries a draw on to an illegal last action.
+    return tf.reduce_sum(tf.cast(cumulative <= uniform * cumulative[..., -1:], tf.int32), -1)
+
+
 def sample(log_policy: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """One int32 action from each distribution, from a stateless seed."""
-    return tfp.distributions.Categorical(log_policy).sample(seed=seed)
+    """One int32 action from each distribution, from a stateless seed.
+
+    TFP's Categorical has no LiteRT kernel, and under XLA it takes five times as long.
+    """
+    uniform = tf.random.stateless_uniform(tf.shape(log_policy[..., :1]), seed)
+    return inverse_cdf(tf.exp(log_policy), uniform)
 
 
 def taken(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:

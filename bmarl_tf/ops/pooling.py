@@ -12,10 +12,12 @@ def mean_of_others(encoded: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
 
     encoded [batch, N, width], present bool [batch, N] -> [batch, N, width].
     """
-    weight = ops.expand_dims(ops.cast(present, "float32"), -1)
-    counted = encoded * weight
-    count = ops.maximum(ops.sum(weight, 1, keepdims=True) - weight, 1.0)
-    return (ops.sum(counted, 1, keepdims=True) - counted) / count
+    present = ops.expand_dims(present, -1)
+    weight, counted = ops.cast(present, "float32"), ops.where(present, encoded, 0.0)
+    count = ops.sum(weight, 1, keepdims=True) - weight
+    # The `where`s keep these sums in XLA's own loops, which do them many times faster on a CPU.
+    others = ops.where(count > 0, ops.sum(counted, 1, keepdims=True) - counted, 0.0)
+    return others * (1 / ops.maximum(count, 1.0))
 
 
 def weighted_mean_of_others(

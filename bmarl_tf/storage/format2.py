@@ -189,7 +189,7 @@ def _episodes(arrays: Arrays) -> Iterator[Arrays]:
     """Each episode's rows, the final one included."""
     if "rows" in arrays:
         edges = np.cumsum(arrays.pop("rows"))[:-1]
-        pieces = [np.split(values, edges) for values in arrays.values()]
+        pieces: list[Any] = [np.split(values, edges) for values in arrays.values()]
     else:
         ends = {"action": -1, "reward": 0, "terminated": False}
         padded = {k: np.insert(arrays[k], arrays[k].shape[1], x, 1) for k, x in ends.items()}
@@ -198,7 +198,7 @@ def _episodes(arrays: Arrays) -> Iterator[Arrays]:
         rows = dict(zip(arrays, values, strict=True))
         present, step = rows["action"] >= 0, np.arange(len(rows["action"]), dtype=np.int32)
         present[-1] = present[-2] & ~rows["terminated"][-2]
-        more = {"present": present, "step": step, "final": step == step[-1]}
+        more: dict[str, Any] = {"present": present, "step": step, "final": step == step[-1]}
         yield (
             rows
             | more

@@ -52,7 +52,7 @@ def load_policy(state: Arrays, encoder: plugins.Source | None = "") -> Policy:
         if module not in sys.modules and encoder:
             plugins.imported(encoder, "encoder")
         classes[name] = getattr(sys.modules.get(module), name, None)
-        if not (isinstance(classes[name], type) and issubclass(classes[name], keras.Layer)):
+        if keras.Layer not in getattr(classes[name], "__mro__", ()):
             raise UserError(f"the policy has the layer {module}.{name}; import {module} first")
     actors = []
     for i, config in enumerate(layout["actors"]):

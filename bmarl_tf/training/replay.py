@@ -5,15 +5,17 @@ Row number r is row r // copies of copy r % copies, counted from the start of th
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmarl_tf.envs.team import Team
 from bmarl_tf.training.trajectory import Trajectory
 
-FIELDS = ("observation", "legal", "present", "global_state", "step", "final")
-FIELDS += ("action", "reward", "terminated")  # type: ignore[assignment]
+FIELDS = (
+    *("observation", "legal", "present", "global_state", "step", "final"),
+    *("action", "reward", "terminated"),
+)
 _SEGMENT_BYTES = 2**24
 _GROWTH = 1.1
 _REDRAWS = 20
@@ -72,10 +74,11 @@ class Replay:
         self, start: int, new: Mapping[str, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `add`, for the `FIELDS` [T, copies, ...] of the rows from number `start` on."""
-        acted, reward, terminated = new["action"] >= 0, new["reward"], new["terminated"]
+        acted: Any = new["action"] >= 0
+        reward, terminated = new["reward"], new["terminated"]
         final = new["final"][..., None]
         if self._as_team:
-            acted, reward = acted.any(2, keepdims=True), reward.mean(2, keepdims=True)
+            acted, reward = acted.any(2)[..., None], reward.mean(2, keepdims=True)
             terminated = final & ~new["present"].any(2, keepdims=True)
         numbers = start + np.arange(final.size).reshape(final.shape)
         turns = {"acted": acted, "collected": 0 * reward, "ends": np.zeros_like(acted)}
@@ -137,8 +140,10 @@ class Replay:
             self._rows[name].reshape(-1, *self._rows[name].shape[2:]).take(cells, 0)
             for name in ("observation", "legal", "present")
         )
-        now = (self.take(name, rows) for name in ("observation", "legal", "action"))
-        return Transitions(*now, counted, reward, discount, observation, legal, present | own)
+        now = {name: self.take(name, rows) for name in ("observation", "legal", "action")}
+        return Transitions._make(
+            [*now.values(), counted, reward, discount, observation, legal, present | own]
+        )
 
     def segments(self, start: int) -> Segments:
         """Copies of the rows from number `start` on, in pieces for `refill`."""

@@ -42,7 +42,7 @@ class Rollout:
     def start(self, rng: np.random.Generator) -> None:
         """Resets every copy."""
         memory = tf.zeros([self.env.copies, self.env.team.size, self._policy.memory_size])
-        self.carry = Carry(*self._call(self._reset, seeds.stateless(rng)), memory)
+        self.carry = Carry._make([*self._call(self._reset, seeds.stateless(rng)), memory])
         self._saved = self.env.save()
 
     def play(self, rng: np.random.Generator, episodes: int = 2**31 - 1) -> Trajectory:
@@ -61,7 +61,7 @@ class Rollout:
     def restore(self, saved: Arrays) -> None:
         """An episode that the environment cannot play again is truncated where it stood."""
         seed = tf.TensorSpec([2], tf.int32)
-        layout = Carry(*self._reset.get_concrete_function(seed).structured_outputs, 0)
+        layout = Carry._make([*self._reset.get_concrete_function(seed).structured_outputs, 0])
         leaves = (saved[f"carry/{i}"] for i in range(len(tf.nest.flatten(layout))))
         carry = tf.nest.pack_sequence_as(layout, list(map(tf.constant, leaves)))
         self._saved = state.under("env", saved)

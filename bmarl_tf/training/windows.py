@@ -53,7 +53,12 @@ class Windows(Stateful):
         self.length = min(max(self.length, 1 << int(step.max() - 1).bit_length()), self._limit)
 
     def sample(
-        self, replay: Replay, rng: np.random.Generator, shape: tuple[int, int], **returns: float
+        self,
+        replay: Replay,
+        rng: np.random.Generator,
+        shape: tuple[int, int],
+        gamma: float,
+        n_step: int,
     ) -> Batch:
         """`shape` is the number of batches, which is a further first axis, and their size."""
         self.starts = self.starts[np.searchsorted(self.starts, replay.oldest) :]
@@ -70,13 +75,13 @@ class Windows(Stateful):
         inside &= replay.take("step", rows) == replay.take("step", first) + offsets
         rows = np.where(inside, rows, first)
         last = first + self.length * self._copies
-        counted, reward, discount, end = replay.returns(rows[:, :-1], last=last, **returns)  # type: ignore[arg-type]
+        counted, reward, discount, end = replay.returns(rows[:, :-1], gamma, n_step, last)
         return Batch(
-            *(replay.take(name, rows) for name in Batch._fields[:4]),
-            np.where(inside[..., None], replay.take("action", rows), -1),
-            memory,
-            counted & inside[:, :-1, :, None],
-            reward,
-            discount,
-            ((end - first[..., None]) // self._copies).astype(np.int32),
+            **{name: replay.take(name, rows) for name in Batch._fields[:4]},
+            action=np.where(inside[..., None], replay.take("action", rows), -1),
+            memory=memory,
+            counted=counted & inside[:, :-1, :, None],
+            reward=reward,
+            discount=discount,
+            end=((end - first[..., None]) // self._copies).astype(np.int32),
         )

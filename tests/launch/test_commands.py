@@ -25,7 +25,7 @@ SMALL = shlex.split(
     "--episodes=400 --threads=1"
 )
 
-# Runs the command, and signals itself as the checkpoint of an episode, of 25 steps, is put in place.
+# Runs the command, and signals itself as the checkpoint of a 25-step episode is put in place.
 SIGNALLED = """
 import os, pathlib, runpy, sys
 number, episode = int(sys.argv.pop(1)), int(sys.argv.pop(1))

@@ -17,8 +17,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 import bmarl_tf
 import mpe_envs
 from bmarl_tf import Config, UserError
-from bmarl_tf.exports import versions
 from bmarl_tf.evaluation.scores import ratio
+from bmarl_tf.exports import versions
 from bmarl_tf.exports.agents import keys_of
 from bmarl_tf.training.loop import Loop
 from launch import evaluate, export

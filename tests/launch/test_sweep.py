@@ -14,8 +14,8 @@ import pytest
 
 import bmarl_tf
 from bmarl_tf import UserError
-from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.report import reading
+from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.sweeps import cluster
 from launch import sweep
 
