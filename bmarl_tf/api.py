@@ -17,7 +17,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
 from bmarl_tf.exports import versions
 from bmarl_tf.settings import Setting
-from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder, inheriting
 
 if TYPE_CHECKING:
     from bmarl_tf.evaluation.match import Match
@@ -51,7 +51,7 @@ def train(
     """
     if not isinstance(config, Config):
         raise UserError(f"train takes a bmarl_tf.Config, not {config!r}")
-    with RunFolder.create(config, run_dir) as folder:
+    with RunFolder.create(config := inheriting(config), run_dir) as folder:
         return _train(folder, config, callbacks, progress)
 
 

@@ -71,6 +71,11 @@ class Config:
         defaults: dict[str, Any] = {}
         for kind in kinds:  # A part that is picked joins the list.
             for name, own in kind.declared().items():
+                if self._declared.get(name, own).help != own.help:
+                    raise UserError(
+                        f"{kind.__qualname__} declares the setting {name}, which this run already "
+                        f"has ({self._declared[name].help.rstrip('.')}); give it another name"
+                    )
                 if name not in self._declared and (part := self._resolve(name, own, defaults)):
                     kinds.append(part.settings)
                     particles = PARTICLE_DEFAULTS if self.env_name in PARTICLES else {}

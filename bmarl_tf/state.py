@@ -73,7 +73,8 @@ def slots(owner: Stateful, prefix: str = "algorithm") -> dict[str, Slot]:
 
 
 def capture(owner: Stateful) -> Arrays:
-    return {name: np.array(slot.value) for name, slot in slots(owner).items()}
+    found = slots(owner).items()
+    return {name: np.array(s.value.numpy() if s.is_variable else s.value) for name, s in found}
 
 
 def restore(targets: Mapping[str, Slot], state: Mapping[str, np.ndarray]) -> None:

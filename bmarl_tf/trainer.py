@@ -135,6 +135,9 @@ class Trainer:
         while not (stop or status.finished):
             metrics.add(loop.round(), self._seconds())
             due = _crossed(status.step, loop.step, config.eval_every)
+            due |= (
+                bool(config.eval_every) and config.spent(loop.episode, loop.step) >= config.budget
+            )
             if due and evaluator.evaluate(self._seconds()):
                 self._folder.checkpoints.save_best(self.state())
             with loop.timing("logging"):

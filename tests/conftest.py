@@ -1,5 +1,8 @@
+import atexit
 import gc
 import os
+import shutil
+import tempfile
 
 from hypothesis import settings
 
@@ -12,6 +15,10 @@ os.environ["XLA_FLAGS"] = (
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true "
     "--xla_cpu_parallel_codegen_split_count=1"
 )
+# A resumed run, here or in a subprocess, then finds its programs compiled.
+_cache = tempfile.mkdtemp()
+atexit.register(shutil.rmtree, _cache, ignore_errors=True)
+os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={_cache}"
 gc.set_threshold(200_000)
 runtime.silence()
 runtime.prepare(threads=1)

@@ -50,7 +50,7 @@ _BMARL_PLUS = _learner(
     batch_size=256,
     refit_size=1024,
     refit_every=30,
-).tuned_on(*PARTICLES, gamma=0.9)
+).tuned_on(*PARTICLES, gamma=0.9, warmup_steps=0)
 _BASELINE = {"decay_updates": 5000, "tau": 0.02}
 _MAAC = _learner(
     "soft_actor_critic:Maac",

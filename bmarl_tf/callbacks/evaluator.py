@@ -43,8 +43,9 @@ class Evaluator:
 
     def _open(self) -> Arena:
         settings, policy = self._config.of(EnvSettings), self._loop.policy
-        if not (self._loop.env.compiled or settings.workers or settings.num_envs > 1):
-            settings = settings.replace(workers=1)  # The simulator may be one per process.
+        if not (self._loop.env.compiled or settings.workers):
+            # A simulator may be one per process, or draw from the process's own generator.
+            settings = settings.replace(workers=1)
         exploring = [agent for agent, seat in policy.seats.items() if seat.epsilon is not None]
         stored = policy.with_epsilon(0.0, exploring)
         return Arena(settings, stored, self._config.eval_episodes, "the run")

@@ -75,6 +75,7 @@ class Copies:
             info=np.full(count, None),
         )
         self._unseen = np.zeros((count, team.size), bool)  # has seen nothing since it last acted
+        self._playing: list[set[Any]] = [set() for _ in range(count)]
         self._last_infos: list[dict[Any, Any]] = [{} for _ in range(count)]
 
     def step(self, actions: np.ndarray, seeds: np.ndarray, episodes: np.ndarray) -> Steps:
@@ -130,7 +131,7 @@ class Copies:
             raise BadResultError("the environment has no agents; set self.agents in reset")
         for values in (*self._now, self._unseen):
             values[copy] = 0
-        self._now.legal[copy], self._last_infos[copy] = self._real, {}
+        self._now.legal[copy], self._last_infos[copy], self._playing[copy] = self._real, {}, set()
         self._look(copy, list(env.agents), [], observations, infos)
 
     def _advance(self, copy: int, chosen: dict[Any, Any]) -> None:
@@ -148,8 +149,11 @@ class Copies:
         terminated = results.flagged(terminations, "terminations")
         truncated = results.flagged(truncations, "truncations")
         ended = terminated | truncated
-        if EVERYONE in terminated:
-            terminated |= {*movers, *env.agents} - truncated
+        live = [] if EVERYONE in ended else [a for a in env.agents if a not in ended]
+        playing = self._playing[copy] | {*movers, *live}  # Those who wait are among them.
+        if EVERYONE in terminated or (terminated and not (live or truncated)):
+            terminated |= playing - truncated
+        self._playing[copy] = playing - terminated - truncated
         paid = {*movers, *rewards}  # A reward may come while its agent waits, or after it left.
         now.reward[copy] = 0
         for agent, i in index.items():
@@ -159,11 +163,10 @@ class Copies:
         self._unseen[copy, [index[agent] for agent in movers]] = True
         self._last_infos[copy].update(infos)
 
-        live = [] if EVERYONE in ended else [a for a in env.agents if a not in ended]
         if live and now.step[copy] < self._limit:
             self._look(copy, live, [a for a in movers if a not in terminated], observations, infos)
             return
-        last = [a for a in {*movers, *live} if a in observations and a not in terminated]
+        last = [a for a in playing - terminated if a in observations and a in index]
         self._look(copy, last, [], observations, infos)
         # With no last observation there is nothing to bootstrap from.
         now.terminated[copy] |= self._unseen[copy]

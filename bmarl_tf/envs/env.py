@@ -1,6 +1,7 @@
 """The interface of every environment. C counts copies and N agents."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,8 +51,9 @@ class Env(abc.ABC):
     def frame(self, state: Any) -> np.ndarray:
         """A picture of the first copy, uint8 [height, width, 3]."""
 
-    def raise_failure(self) -> None:  # noqa: B027
-        """Raises the exception, if any, that TensorFlow wrapped when a step failed."""
+    def run(self, graph: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a `tf.function` that resets or steps this environment."""
+        return graph(*arguments)
 
     def save(self) -> dict[str, np.ndarray]:
         """Whatever resuming needs besides the state."""

@@ -1,7 +1,11 @@
 """A PettingZoo or Gymnasium environment, called from TensorFlow's loop."""
 
 import array
+import functools
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -30,7 +34,7 @@ class PythonEnv(Env):
         self._copies = Workers(settings) if settings.workers else Copies(settings, first)
         self.team, self.copies, self.info_names = self._copies.team, settings.num_envs, []
         self._limit, self._warned = settings.max_episode_steps, set[str]()
-        self._failure: BaseException | None = None
+        self._graph_thread = ThreadPoolExecutor(1)
         self._idle = np.full((self.copies, self.team.size), -1, np.int32)
 
     def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
@@ -44,9 +48,20 @@ class PythonEnv(Env):
     def frame(self, state: Any) -> np.ndarray:
         return self._copies.frame()
 
-    def raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure from None
+    def run(self, graph: Callable[..., Any], *arguments: Any) -> Any:
+        """The graph runs on another thread, and the copies on this one.
+
+        A simulator may be bound to the thread that made it, and its exceptions stay its own.
+        """
+        self._requests, self._replies = requests, replies = SimpleQueue[Any](), SimpleQueue[Any]()
+        future = self._graph_thread.submit(graph, *arguments)
+        future.add_done_callback(lambda _: requests.put(None))
+        try:
+            while request := requests.get():
+                replies.put(request())
+        finally:
+            replies.put([])  # This fails a graph that still waits.
+        return future.result()
 
     def save(self) -> dict[str, np.ndarray]:
         self.team.masks.update(self._copies.masks())
@@ -101,15 +116,13 @@ class PythonEnv(Env):
         return course() == course()
 
     def close(self) -> None:
+        self._graph_thread.shutdown()
         self._copies.close()
 
     def _call(self, function: Any, *inputs: tf.Tensor) -> TimeStep:
-        def guarded(*arrays: np.ndarray) -> list[np.ndarray]:
-            try:
-                return function(*arrays)
-            except BaseException as error:
-                self._failure = error
-                raise
+        def ask(*arrays: np.ndarray) -> list[np.ndarray]:
+            self._requests.put(functools.partial(function, *arrays))
+            return self._replies.get()
 
         team, copies = self.team, self.copies
         agents = [copies, team.size]
@@ -123,7 +136,7 @@ class PythonEnv(Env):
             "step": (tf.int32, [copies]),
             "info": (tf.float32, [copies, MAX_INFOS]),
         }
-        outputs = tf.numpy_function(guarded, inputs, [dtype for dtype, _ in specs.values()])
+        outputs = tf.numpy_function(ask, inputs, [dtype for dtype, _ in specs.values()])
         for output, (_, shape) in zip(outputs, specs.values(), strict=True):
             output.set_shape(shape)
         fields = dict(zip(specs, outputs, strict=True))

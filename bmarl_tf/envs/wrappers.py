@@ -1,5 +1,6 @@
 """Wrappers that change what an environment gives or gets. None touches `raw_reward`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,8 @@ class Wrapper(Env):
     def frame(self, state: Any) -> np.ndarray:
         return self._env.frame(state)
 
-    def raise_failure(self) -> None:
-        self._env.raise_failure()
+    def run(self, graph: Callable[..., Any], *arguments: Any) -> Any:
+        return self._env.run(graph, *arguments)
 
     def save(self) -> dict[str, np.ndarray]:
         return self._env.save()

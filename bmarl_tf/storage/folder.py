@@ -62,6 +62,13 @@ def _new_folder(config: Config) -> Path:
     return path
 
 
+def inheriting(config: Config) -> Config:
+    """Networks that come from another run bring the compression of their inputs with them."""
+    if (path := config.prior_from or config.weights_from) and "linear_range" not in config.given:
+        return Config(given=config.given, linear_range=RunFolder(path).config().linear_range)
+    return config
+
+
 class RunFolder:
     """The paths and settings of one run."""
 

@@ -17,7 +17,7 @@ from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
 from bmarl_tf.report import reading
-from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.storage.folder import RunFolder, inheriting
 
 MAX_RUNS = 100_000
 _LONGEST_NAME = 120
@@ -74,7 +74,7 @@ def _config(settings: dict[str, Any]) -> Config:
     """A plug-in's own settings reach only those runs of a grid that use it."""
     known = {name: value for name, value in settings.items() if name in BUILT_IN}
     applying = Config(**known).stored()
-    return Config(**{k: v for k, v in settings.items() if k in known or k in applying})
+    return inheriting(Config(**{k: v for k, v in settings.items() if k in known or k in applying}))
 
 
 def _job(config: Config, folder: RunFolder) -> Job:
@@ -129,9 +129,16 @@ def _check(config: Config, teams: dict[str, Team], is_new: bool) -> None:
 def plan(configs: Mapping[str, Config], sweep_dir: Path) -> list[Job]:
     """A job for each run, all of them checked."""
     jobs, teams, checked = [], dict[str, Team](), set()
+    folders = {}  # A run is found by its settings, whatever its folder is called.
+    for path in (p.parent for p in sweep_dir.glob("*/run.json") if p.parent.name not in configs):
+        with contextlib.suppress(UserError):
+            folders[name_of(RunFolder(path).config())] = path
     for name, config in configs.items():
         with _naming(name):
-            jobs.append(job := _job(config, RunFolder(sweep_dir / name)))
+            path = sweep_dir / name
+            jobs.append(
+                job := _job(config, RunFolder(path if path.exists() else folders.get(name, path)))
+            )
             if (
                 not job.finished
                 and (key := (name.rpartition("-seed")[0], not job.reached)) not in checked

@@ -20,10 +20,17 @@ class EpisodeTotals(Stateful):
         self._membership, roles = team.membership.astype(float), team.role_names
         self._names = ["entropy", *(f"{x}/{role}" for x in ("reward", "steps") for role in roles)]
         self.totals = np.zeros((copies, len(self._names)))
+        self._discarded = np.zeros(copies, bool)
+
+    def discard(self, copies: np.ndarray) -> None:
+        """Gives no record to the episodes that end in the next row of `copies`, bool [C]."""
+        self.totals[copies], self._discarded = 0, copies
 
     def add(self, trajectory: Trajectory, info_names: Sequence[str]) -> Records:
         """The episodes that end in `trajectory`, in the order of their ends."""
-        acted, final = trajectory.acted, trajectory.final
+        acted, final = trajectory.acted, trajectory.final.copy()
+        final[0] &= ~self._discarded
+        self._discarded = np.zeros_like(self._discarded)
         entropy = np.where(acted, trajectory.entropy, 0).sum(2, np.float64, keepdims=True)
         by_role = (values @ self._membership for values in (trajectory.raw_reward, acted))
         finished = []

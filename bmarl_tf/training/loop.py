@@ -75,8 +75,8 @@ class Loop:
         for name in _COUNTERS:
             setattr(self, name, int(saved[name]))
         if playing := state.under("rollout", saved):
-            self.rollout.restore(playing)
             self._totals.totals, self._started = playing["totals"], True
+            self._totals.discard(self.rollout.restore(playing))
 
     @contextlib.contextmanager
     def timing(self, phase: str) -> Iterator[None]:

@@ -123,7 +123,8 @@ class Replay:
         for _ in range(n_step):
             cells = self._cells(end)
             gap, collected, ends = (self._rows[k].take(cells) for k in ("gap", "collected", "ends"))
-            going &= (gap > 0) & (last is None or ends | (end + gap <= last[..., None]))
+            # A terminal turn counts at once, as the episode's end may be far off.
+            going &= ends | ((gap > 0) & (last is None or end + gap <= last[..., None]))
             counted |= going
             reward += going * discount * collected
             discount *= np.where(going, np.float32(gamma) * ~ends, 1)

@@ -42,13 +42,15 @@ class Rollout:
     def start(self, rng: np.random.Generator) -> None:
         """Resets every copy."""
         memory = tf.zeros([self.env.copies, self.env.team.size, self._policy.memory_size])
-        self.carry = Carry._make([*self._call(self._reset, seeds.stateless(rng)), memory])
+        self.carry = Carry._make([*self.env.run(self._reset, seeds.stateless(rng)), memory])
         self._saved = self.env.save()
 
     def play(self, rng: np.random.Generator, episodes: int = 2**31 - 1) -> Trajectory:
         """Goes on from where it is, and stops early once `episodes` more have ended."""
         row_seeds = seeds.stateless(rng, self._length, 2)
-        count, self.carry, rows = self._call(self._loop, self.carry, row_seeds, np.int32(episodes))
+        count, self.carry, rows = self.env.run(
+            self._loop, self.carry, row_seeds, np.int32(episodes)
+        )
         # Taken now, so that a checkpoint is whole even if the environment fails in the next call.
         self._saved, count = self.env.save(), int(count)
         after = TimeStep(*(values.numpy() for values in self.carry.timestep))
@@ -58,8 +60,8 @@ class Rollout:
         carry = {str(i): x.numpy() for i, x in enumerate(tf.nest.flatten(self.carry))}
         return state.prefixed(carry=carry, env=self._saved)
 
-    def restore(self, saved: Arrays) -> None:
-        """An episode that the environment cannot play again is truncated where it stood."""
+    def restore(self, saved: Arrays) -> np.ndarray:
+        """Returns the copies that could not play their episode again, bool [C], and ends those."""
         seed = tf.TensorSpec([2], tf.int32)
         layout = Carry._make([*self._reset.get_concrete_function(seed).structured_outputs, 0])
         leaves = (saved[f"carry/{i}"] for i in range(len(tf.nest.flatten(layout))))
@@ -68,22 +70,12 @@ class Rollout:
         if (lost := self.env.restore(self._saved)).any():
             _log.warning(
                 "the environment did not repeat %d unfinished episodes from their seeds and "
-                "actions, so those are truncated, and this run differs from an unbroken one",
+                "actions, so those are truncated and not scored, and this run differs from an unbroken one",
                 lost.sum(),
             )
         timestep = carry.timestep._replace(final=carry.timestep.final | lost)
         self.carry = carry._replace(timestep=timestep)
-
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        try:
-            if self.env.compiled:
-                return function(*arguments)
-            # A simulator may be bound to the thread that made it.
-            with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-                return function(*arguments)
-        except tf.errors.OpError:
-            self.env.raise_failure()
-            raise
+        return lost
 
     def _choose(
         self, now: TimeStep, memory: tf.Tensor, seed: tf.Tensor

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from parts import loop_of, same_metrics, small
+from parts import loop_of, same_metrics, small, variants_long
 
 import bmarl_tf
 from bmarl_tf import Config, UserError
@@ -21,7 +21,7 @@ def quick(algorithm, **settings):
     return small(algorithm, **{k: v for k, v in fast.items() if k in applying} | settings)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", variants_long(ALGORITHMS))
 def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
     # Recurrent agents must remember the cue. The environment asserts that masks are obeyed.
     recurrent = Config(algorithm=algorithm).epsilon is not None

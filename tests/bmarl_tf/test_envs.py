@@ -73,7 +73,7 @@ def test_a_runs_own_order_of_agents_is_kept():
 
 @pytest.mark.parametrize("env", ["toys:Echo", "examples.gather:Gather"])
 def test_a_copy_resets_itself_after_its_final_observation(env):
-    played = rolled(12, env=env, max_episode_steps=3, num_envs=2)
+    played = rolled(12, env=env, max_episode_steps=3, num_envs=8)
     assert played.step[:, 0].tolist() == [0, 1, 2, 3] * 3
     np.testing.assert_array_equal(played.final, played.step == 3)
     np.testing.assert_array_equal(played.acted.any(2), ~played.final)
@@ -108,6 +108,26 @@ def test_rllibs_all_flag_ends_the_episode(which):
 
     steps, _ = play(copies(changed("step", only_all)))
     assert len(steps) == 3 and (steps[-1].terminated == (which == "terminated")).all()
+
+
+@pytest.mark.parametrize(
+    ("terminations", "truncations", "ended"),
+    [({"__all__": True}, {}, True), ({"a_1": True}, {}, True), ({}, {"a_1": True}, False)],
+)
+def test_a_waiting_agent_ends_as_the_episode_does(terminations, truncations, ended):
+    class Turns(toys.Echo):
+        def reset(self, seed=None, options=None):
+            self.agents = ["a_0"]
+            return {"a_0": [0]}, {}
+
+        def step(self, actions):
+            over, self.agents = "a_1" in actions, [] if "a_1" in actions else ["a_1"]
+            flags = (terminations, truncations) if over else ({}, {})
+            return dict.fromkeys(self.names, (1 + over,)), {"a_0": -over, "a_1": over}, *flags, {}
+
+    last = play(copies(Turns))[0][-1]
+    assert (last.terminated == ended).all() and (last.reward == [-1, 1]).all()
+    assert ended or (last.observation == 2).all()
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from parts import variants_long
 
 import bmarl_tf
 from bmarl_tf import Config, UserError
 from bmarl_tf.algorithms.table import ALGORITHMS
 from bmarl_tf.report import reading
 from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.sweeps import plan
 from launch import train
 
 NAMES = [*ALGORITHMS, "doors_qmix", "shapes", "shapes_maddpg", "fixed"]
@@ -25,18 +27,20 @@ def runs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", variants_long(NAMES))
 def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
     folder = shutil.copytree(runs / name, tmp_path / "run")
     run = bmarl_tf.load(folder)
     team, expected = run.team, json.loads((folder / "expected.json").read_text())
-    expected = {key: np.moveaxis(np.float32(x), -1, -3) for key, x in expected.items()}
+    expected = {
+        key: np.moveaxis(np.float32(x), -1, -3) for key, x in expected.items() if np.size(x)
+    }
     legal = np.tile(team.real_actions, (4, 1, 1))
     memory = np.zeros((4, team.size, run.team_policy.memory_size), np.float32)
     for observation, before in zip(expected["observation"], expected["probabilities"], strict=True):
         log_policy, memory = run.team_policy(observation, legal, memory)
         np.testing.assert_allclose(np.exp(log_policy), before, atol=2e-5)
-    if "iql" in name or "mix" in name or name == "vdn":
+    if name.endswith(("iql", "mix", "vdn")):
         np.testing.assert_allclose(memory, expected["memory"], atol=2e-5)
     if "mean" in expected:  # The last observation is far, where the critic no longer clips.
         action = np.ones((4, team.size), np.int32)
@@ -81,6 +85,15 @@ def test_a_released_run_flags_gives_the_same_settings(name, runs, caplog):
     config = Config(**train.COMMAND_LINE.parse([f"--flagfile={runs / name / 'run.flags'}"]))
     before = json.loads((runs / name / "run.json").read_text())["settings"]
     assert before.items() <= config.stored().items() and not caplog.text
+
+
+def test_a_new_run_starts_from_an_old_ones_weights_and_a_sweep_finds_an_old_run(runs, tmp_path):
+    sizes = {"algorithm": "qmix", "env": "toys:Doors", "hidden_size": 4, "mixer_size": 4}
+    config = Config(weights_from=str(runs / "doors_qmix"), episodes=10, **sizes)
+    pair = bmarl_tf.train(config, tmp_path), bmarl_tf.load(runs / "doors_qmix")
+    np.testing.assert_equal(*(run.team_policy.actors[0].get_weights()[2:] for run in pair))
+    (job,) = plan.plan(plan.by_name([RunFolder(runs / "maac").config()]), runs)
+    assert job.finished and job.name == "maac"
 
 
 def test_format_1_is_refused_by_name(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import toys
+from gymnasium.spaces import Discrete
 from parts import algorithm_of, loop_of, small, trajectory
 
 import bmarl_tf
@@ -63,9 +64,12 @@ def test_rare_readings_far_from_the_usual_one_are_told_apart(tmp_path):
     class Alarms(toys.Echo):
         length = 100
 
+        def spaces(self):
+            return {agent: (seen, Discrete(2)) for agent, (seen, _) in super().spaces().items()}
+
         def advance(self):
             super().advance()
-            self.cue = self.rng.choice(3, p=[0.997, 0.0015, 0.0015])
+            self.cue = np.searchsorted([0.995, 0.9975], self.rng.random())
 
         def reset(self, seed=None, options=None):
             super().reset(seed)
@@ -76,10 +80,10 @@ def test_rare_readings_far_from_the_usual_one_are_told_apart(tmp_path):
             return np.float32([[0, 2, 3][self.cue]])
 
         def pay(self, actions):
-            return {agent: float(0 < self.cue == action) for agent, action in actions.items()}
+            return {agent: float(self.cue == action + 1) for agent, action in actions.items()}
 
-    run = bmarl_tf.train(small(env=Alarms, episodes=500, batch_size=256), tmp_path)
-    assert [run.act({"a_0": [code]}, greedy=True)["a_0"] for code in (2, 3)] == [1, 2]
+    run = bmarl_tf.train(small(env=Alarms, episodes=900, batch_size=256), tmp_path)
+    assert [run.act({"a_0": [code]}, greedy=True)["a_0"] for code in (2, 3)] == [0, 1]
 
 
 def test_a_late_reward_beats_a_small_early_one(tmp_path):

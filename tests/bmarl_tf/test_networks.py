@@ -125,13 +125,17 @@ def test_targets_ignore_illegal_actions_and_absent_agents(algorithm):
     learner, seen, ones = built(algorithm=algorithm), OBSERVATION.copy(), np.ones((5, 3), "f")
     legal, present = LEGAL & [True, True, False], EVERYONE & [True, True, False]
     batch = Transitions(seen, legal, np.int32(ones), present, ones, ones, seen, legal, present)
-    before = learner.td_target(batch, tf.constant([0, 0]))[:, :2]
+
+    def target():
+        return learner.td_target(tf.nest.map_structure(tf.constant, batch), tf.constant([0, 0]))
+
+    before = target()[:, :2]
     for actor in learner.target_policy.actors:
         actor.get_layer("logits").bias.assign_add([0, 0, 50.0])
     seen[:, 2] += 5
-    np.testing.assert_array_equal(learner.td_target(batch, tf.constant([0, 0]))[:, :2], before)
+    np.testing.assert_array_equal(target()[:, :2], before)
     seen[:, 1] += 5
-    assert not np.allclose(learner.td_target(batch, tf.constant([0, 0]))[:, 0], before[:, 0])
+    assert not np.allclose(target()[:, 0], before[:, 0])
 
 
 def test_a_critic_saves_loads_and_prints_a_summary(tmp_path, capsys):

@@ -82,6 +82,11 @@ class Doubled(keras.layers.Layer):
         return 2 * inputs
 
 
+class Clashing(bmarl_tf.Head):
+    class Settings(bmarl_tf.Settings):
+        tau = bmarl_tf.setting(0.9, "The expectile.")
+
+
 class Weighted(bmarl_tf.Mixer):
     def mix(self, values, state):
         weights = keras.layers.Dense(values.shape[1], "softplus")(state)
@@ -115,6 +120,7 @@ def test_an_encoder_gets_the_shape_of_the_space():
     [
         ({"algorithm": "toys:Echo"}, "toys:Echo must subclass bmarl_tf.Algorithm"),
         ({"head": "examples.actor_critic:ActorCritic"}, "must subclass bmarl_tf.Head"),
+        ({"head": Clashing}, "declares the setting tau, which this run already has"),
         ({"head": "nowhere:Head"}, "No module named 'nowhere'"),
         ({"encoder": "builtins:dict"}, "returned {}, not a Keras layer"),
         ({"encoder": lambda: keras.layers.Lambda(lambda x: x)}, "cannot load the policy in safe"),

@@ -52,6 +52,12 @@ def test_on_policy_returns_agree():
     assert returns[[0, 2, 5]].tolist() == [[1.875 + 1, 9], [1.5 + 4, 12], [13, 13]]
 
 
+def test_a_termination_is_learned_from_before_its_episode_ends():
+    rows = trajectory([[0, 0], [0, -1]], [[0, -9], [0, 0]], [0, 0], [[0, 1], [0, 0]])
+    counted, reward, discount, _ = filled(rows).returns(np.array([0]), 0.5, 1)
+    assert (counted[0, 1], reward[0, 1], discount[0, 1]) == (True, -9, 0)
+
+
 def test_closed_turns_are_handed_to_the_scaler_with_their_late_rewards():
     agent, reward, ended = Replay(TWO, 1, 100).add(LATE)
     assert (reward[agent == 1].tolist(), ended[agent == 1].tolist()) == ([3, 12], [False, True])

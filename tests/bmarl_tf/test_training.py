@@ -65,7 +65,7 @@ def test_evaluating_stopping_and_resuming_mid_episode_change_nothing(run, tmp_pa
         logged.extend(status.new_metrics)
         return status.evaluation.get("info_won", 0) > 0.5
 
-    config = small(eval_every=1500, eval_episodes=20, **TIGHTROPE)
+    config = small(eval_every=2000, eval_episodes=20, **TIGHTROPE)
     stopped = bmarl_tf.train(config, tmp_path, [log_and_stop], progress=False)
     assert not stopped.finished and stopped.state["rollout/env/lengths"].max() > 0
     assert [row["episode"] for row in logged] == list(range(50, stopped.episode + 1, 50))
@@ -74,7 +74,7 @@ def test_evaluating_stopping_and_resuming_mid_episode_change_nothing(run, tmp_pa
 
     with (tmp_path / "evaluations.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [int(row["env_steps"]) // 1500 for row in rows] == [1, 2, 3, 4, 5, 6]
+    assert [int(row["env_steps"]) // 2000 for row in rows] == [1, 2, 3, 4, 4]  # and the end
     best = max(reversed(rows), key=lambda row: float(row["reward_per_episode"]))
     assert bmarl_tf.load(tmp_path, "best").step == int(best["env_steps"])
     with pytest.raises(UserError, match="has no best checkpoint"):
@@ -88,7 +88,7 @@ def test_ctrl_c_saves_and_an_unseeded_environment_is_named_once_and_truncated(tm
     assert caplog.text.count("cannot be repeated") == 1
     run = bmarl_tf.resume(tmp_path)
     assert caplog.text.count("cannot be repeated") == 1 and "those are truncated" in caplog.text
-    assert run.metrics["episode_length"].tolist() == [32]
+    assert run.metrics["episode_length"].tolist() == [50]
     assert "nothing was learned, as the run ended inside its warm-up" in caplog.text
 
 
