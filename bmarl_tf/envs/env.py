@@ -81,7 +81,7 @@ class CompiledEnv(Env):
 
     @abc.abstractmethod
     def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
-        """Steps every copy, finished or not. `step` and `present` are filled in afterwards."""
+        """Steps every copy, finished or not. `present` may leave out those who wait their turn."""
 
     def timestep(self, observation: tf.Tensor, **given: tf.Tensor) -> TimeStep:
         """The fields that are not `given` are those of an episode's start, without masks."""
@@ -106,7 +106,7 @@ class CompiledEnv(Env):
         state, after = self.advance(state, tf.maximum(action, 0), ~seed)
         step = timestep.step + 1
         final = after.final | (step >= self._limit) if self._limit else after.final
-        after = after._replace(present=~after.terminated, final=final, step=step)
+        after = after._replace(present=after.present & ~after.terminated, final=final, step=step)
 
         def restarted() -> tuple[Any, TimeStep]:
             fresh, first = self.reset(seed)
