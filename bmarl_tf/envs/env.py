@@ -108,14 +108,18 @@ class CompiledEnv(Env):
         final = after.final | (step >= self._limit) if self._limit else after.final
         after = after._replace(present=after.present & ~after.terminated, final=final, step=step)
 
-        def restarted() -> tuple[Any, TimeStep]:
+        def restart(_: tf.Tensor, state: Any, after: TimeStep) -> tuple[bool, Any, TimeStep]:
             fresh, first = self.reset(seed)
             return (
+                False,
                 _select(timestep.final, fresh, state, self.batch_axis),
                 _select(timestep.final, first, after, 0),
             )
 
-        return tf.cond(tf.reduce_any(timestep.final), restarted, lambda: (state, after))
+        # A loop of one turn or none, as XLA copies every tensor that passes through a `tf.cond`.
+        due = tf.reduce_any(timestep.final)
+        _, state, after = tf.while_loop(lambda due, *_: due, restart, (due, state, after))
+        return state, after
 
 
 def _select(mask: tf.Tensor, chosen: Any, otherwise: Any, axis: int) -> Any:
