@@ -121,8 +121,13 @@ class JaxMarlEnv(CompiledEnv):
             with _no_deprecations():
                 return jax.vmap(function)(keys, *arrays)
 
+        # The program for a TPU is the one that calls none of JAX's own kernels, so it runs on any
+        # device. It also draws the same random numbers without the CPU's slow inner loops.
         return jax2tf.convert(
-            jax.jit(batched), with_gradient=False, native_serialization_platforms=("cpu", "cuda")
+            jax.jit(batched),
+            with_gradient=False,
+            native_serialization_platforms=["tpu"],
+            native_serialization_disabled_checks=[jax2tf.DisabledSafetyCheck.platform()],
         )
 
     def _begin(self, key: jax.Array) -> tuple[dict[Any, Any], Any]:
@@ -204,8 +209,12 @@ class JaxMarlEnv(CompiledEnv):
     ) -> tuple[list[jax.Array], dict[str, jax.Array]]:
         """One copy's state as arrays, and the fields of `TimeStep` that follow from it."""
         env, team = self._env, self.team
-        seen = map(_flattened, (observations[agent] for agent in env.agents), team.spaces)
-        fields = {"observation": _padded(list(seen))}
+        seen = [observations[agent] for agent in env.agents]
+        if len(set(team.spaces)) == 1:  # XLA is faster if it stacks before it flattens.
+            stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *seen)
+            fields = {"observation": jax.vmap(_flattened, (None, 0))(team.spaces[0], stacked)}
+        else:
+            fields = {"observation": _padded(list(map(_flattened, team.spaces, seen)))}
         if team.state_size:
             fields["global_state"] = jnp.ravel(observations[_WORLD_STATE]).astype(jnp.float32)
         if self._masked:
@@ -259,7 +268,7 @@ def _observation_space(example: Any, declared: Any = None) -> gymnasium.Space:
     return gymnasium.spaces.Box(-np.inf, np.inf, example.shape)
 
 
-def _flattened(observation: Any, spaces: Spaces) -> jax.Array:
+def _flattened(spaces: Spaces, observation: Any) -> jax.Array:
     """`Spaces.flatten` in JAX: float32 [obs_dim]."""
     parts = []
     for leaf in spaces.leaves:
