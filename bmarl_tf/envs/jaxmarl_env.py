@@ -92,7 +92,8 @@ class JaxMarlEnv(CompiledEnv):
             self._masked = set(team.masks)  # A run that plays here may add its own to the team's.
             start, _ = jax.eval_shape(self._reset_one, key)
             jax.eval_shape(self._advance_one, key, start, np.zeros(team.size, np.int32))
-        self._reset, self._advance = map(self._converted, (self._reset_one, self._advance_one))
+        self._reset = self._converted(self._reset_one)
+        self._advance = self._converted(self._advance_one)
 
     def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
         state, fields = self._reset(seed)
@@ -211,7 +212,7 @@ class JaxMarlEnv(CompiledEnv):
         env, team = self._env, self.team
         seen = [observations[agent] for agent in env.agents]
         if len(set(team.spaces)) == 1:  # XLA is faster if it stacks before it flattens.
-            stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *seen)
+            stacked = jax.tree.map(_stacked, *seen)
             fields = {"observation": jax.vmap(_flattened, (None, 0))(team.spaces[0], stacked)}
         else:
             fields = {"observation": _padded(list(map(_flattened, team.spaces, seen)))}
@@ -250,9 +251,8 @@ def _gymnasium(space: Any) -> Any:
     if hasattr(space, "num_categories"):
         return gymnasium.spaces.MultiDiscrete(np.asarray(space.num_categories))
     if hasattr(space, "low"):
-        return gymnasium.spaces.Box(
-            *(np.full(space.shape, bound, np.float32) for bound in (space.low, space.high))
-        )
+        low, high = (np.full(space.shape, bound, np.float32) for bound in (space.low, space.high))
+        return gymnasium.spaces.Box(low, high)
     return type(space).__name__
 
 
@@ -276,6 +276,14 @@ def _flattened(spaces: Spaces, observation: Any) -> jax.Array:
         one_hot = [values[i] == np.arange(count) for i, (_, count) in enumerate(leaf.ranges)]
         parts += one_hot or [values]
     return jnp.concatenate(parts, dtype=jnp.float32)
+
+
+def _stacked(*parts: jax.Array) -> jax.Array:
+    """`jnp.stack` as float32. XLA writes part by part faster than it concatenates."""
+    whole = jnp.zeros((len(parts), *parts[0].shape), jnp.float32)
+    for index, part in enumerate(parts):
+        whole = jax.lax.dynamic_update_index_in_dim(whole, part.astype(jnp.float32), index, 0)
+    return whole
 
 
 def _padded(rows: list[Any]) -> jax.Array:
