@@ -36,7 +36,9 @@ def standalone_policy(seat: Seat, spaces: Spaces, masked: bool) -> keras.Model:
     logits = outputs.pop("logits")
     if masked:
         logits = distributions.masked(logits, legal_from(inputs[MASK]))
-    best, greedy = ops.argmax(logits, -1), seat.epsilon is not None
+    # Keras' argmax of floats tests their sign bits, which LiteRT cannot.
+    highest = ops.cast(logits >= ops.max(logits, -1, keepdims=True), "int32")
+    best, greedy = ops.argmax(highest, -1), seat.epsilon is not None
     outputs["probabilities"] = (
         ops.one_hot(best, logits.shape[-1]) if greedy else ops.softmax(logits)
     )
