@@ -83,6 +83,13 @@ class CompiledEnv(Env):
     def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
         """Steps every copy, finished or not. `present` may leave out those who wait their turn."""
 
+    def reset_some(self, seed: tf.Tensor, due: tf.Tensor) -> tuple[tf.Tensor, Any, TimeStep]:
+        """Chooses at least one of the copies that are `due` [C], and gives `reset` for those.
+
+        The other copies' rows are ignored, so an environment with a costly reset can skip them.
+        """
+        return due, *self.reset(seed)
+
     def timestep(self, observation: tf.Tensor, **given: tf.Tensor) -> TimeStep:
         """The fields that are not `given` are those of an episode's start, without masks."""
         team, agents = self.team, [self.copies, self.team.size]
@@ -108,17 +115,18 @@ class CompiledEnv(Env):
         final = after.final | (step >= self._limit) if self._limit else after.final
         after = after._replace(present=after.present & ~after.terminated, final=final, step=step)
 
-        def restart(_: tf.Tensor, state: Any, after: TimeStep) -> tuple[bool, Any, TimeStep]:
-            fresh, first = self.reset(seed)
+        def restart(due: tf.Tensor, state: Any, after: TimeStep) -> tuple[tf.Tensor, Any, TimeStep]:
+            chosen, fresh, first = self.reset_some(seed, due)
             return (
-                False,
-                _select(timestep.final, fresh, state, self.batch_axis),
-                _select(timestep.final, first, after, 0),
+                due & ~chosen,
+                _select(chosen, fresh, state, self.batch_axis),
+                _select(chosen, first, after, 0),
             )
 
-        # A loop of one turn or none, as XLA copies every tensor that passes through a `tf.cond`.
-        due = tf.reduce_any(timestep.final)
-        _, state, after = tf.while_loop(lambda due, *_: due, restart, (due, state, after))
+        # Even for one turn a loop is faster, as XLA copies every tensor that passes a `tf.cond`.
+        _, state, after = tf.while_loop(
+            lambda due, *_: tf.reduce_any(due), restart, (timestep.final, state, after)
+        )
         return state, after
 
 
