@@ -7,6 +7,7 @@ import contextlib
 import functools
 import io
 import logging
+import math
 import re
 import warnings
 from collections import defaultdict
@@ -92,12 +93,17 @@ class JaxMarlEnv(CompiledEnv):
             self._masked = set(team.masks)  # A run that plays here may add its own to the team's.
             start, _ = jax.eval_shape(self._reset_one, key)
             jax.eval_shape(self._advance_one, key, start, np.zeros(team.size, np.int32))
-        self._reset = self._converted(self._reset_one)
-        self._advance = self._converted(self._advance_one)
+        self._reset = self._converted(jax.vmap(self._reset_one))
+        self._reset_some = self._converted(self._reset_few)
+        self._advance = self._converted(jax.vmap(self._advance_one))
 
     def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
         state, fields = self._reset(seed)
         return state, self.timestep(**fields)
+
+    def reset_some(self, seed: tf.Tensor, due: tf.Tensor) -> tuple[tf.Tensor, Any, TimeStep]:
+        chosen, (state, fields) = self._reset_some(seed, due)
+        return chosen, state, self.timestep(**fields)
 
     def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
         state, fields = self._advance(seed, state, action)
@@ -115,17 +121,17 @@ class JaxMarlEnv(CompiledEnv):
         return picture[..., :3].astype(np.uint8)
 
     def _converted(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function` of one copy's key and arrays, as TensorFlow's of a seed and all copies'."""
+        """A JAX `function` of each copy's key and some arrays, as TensorFlow's of a seed."""
 
-        def batched(seed: jax.Array, *arrays: Any) -> Any:
+        def seeded(seed: jax.Array, *arrays: Any) -> Any:
             keys = jax.random.split(seed.astype(jnp.uint32), self.copies)
             with _no_deprecations():
-                return jax.vmap(function)(keys, *arrays)
+                return function(keys, *arrays)
 
         # The program for a TPU is the one that calls none of JAX's own kernels, so it runs on any
         # device. It also draws the same random numbers without the CPU's slow inner loops.
         return jax2tf.convert(
-            jax.jit(batched),
+            jax.jit(seeded),
             with_gradient=False,
             native_serialization_platforms=["tpu"],
             native_serialization_disabled_checks=[jax2tf.DisabledSafetyCheck.platform()],
@@ -176,6 +182,12 @@ class JaxMarlEnv(CompiledEnv):
 
     def _reset_one(self, key: jax.Array) -> tuple[list[jax.Array], dict[str, jax.Array]]:
         return self._shown(jnp.int32(0), *self._begin(key))
+
+    def _reset_few(self, keys: jax.Array, due: jax.Array) -> tuple[jax.Array, Any]:
+        """Resets up to an eighth of the copies, as Hanabi's reset costs as much as its step."""
+        size, rank = math.ceil(self.copies / 8), jnp.cumsum(due) - 1
+        few = jax.vmap(self._reset_one)(keys[jnp.nonzero(due, size=size)])
+        return due & (rank < size), jax.tree.map(lambda x: x[rank.clip(0, size - 1)], few)
 
     def _advance_one(
         self, key: jax.Array, arrays: list[jax.Array], action: jax.Array

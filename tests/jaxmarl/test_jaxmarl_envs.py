@@ -18,7 +18,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:OvercookedV2"),
 ]
 
-COPIES = 4
+COPIES = 10  # They restart two at a time.
 SMAX_LIMIT = 14  # Random play ends some battles before this, and not others.
 
 
@@ -70,17 +70,17 @@ def play(env, rows, choose=None):
 
 
 def mostly_shoot(now, drawn):
-    """The first two copies shoot whenever they can and else go east, and the others roam."""
+    """Half of the copies shoot whenever they can and else go east, and the others roam."""
     shots = now.legal[..., 5:]
     fighting = np.where(shots.any(-1), 5 + shots.argmax(-1), np.where(now.legal[..., 1], 1, 4))
-    return np.where(np.arange(COPIES)[:, None] < 2, fighting, drawn)
+    return np.where(np.arange(COPIES)[:, None] % 2, fighting, drawn)
 
 
 @functools.cache
 def played(task):
     name, kwargs = TASKS[task]
     env = made(name, env_kwargs=kwargs, action_bins=3)
-    return env, play(env, 200 if task == "smax" else 40, mostly_shoot if task == "smax" else None)
+    return env, play(env, 100 if task == "smax" else 40, mostly_shoot if task == "smax" else None)
 
 
 def fields(task):
@@ -98,7 +98,7 @@ def test_every_step_and_reset_is_jaxmarls_own(task):
     masks = masks and jax.jit(getattr(theirs, masks))
     for copy in range(COPIES):
         over, episodes, actions, state = True, 0, {}, None
-        for _, now, seed, action in rows[:60]:
+        for _, now, seed, action in rows[:36]:
             key = jax.random.split((seed if over else ~seed).view(np.uint32), COPIES)[copy]
             if over:
                 observations, state = reset(key)
@@ -119,7 +119,7 @@ def test_every_step_and_reset_is_jaxmarls_own(task):
                 np.testing.assert_array_equal(now.legal[copy, i], legal)
                 # A waiting Hanabi player's -1 picks the last action, which passes.
                 actions[agent] = spaces.table[action[copy, i]]
-        assert episodes > 2
+        assert episodes > 1
 
 
 @pytest.mark.parametrize(("task", "length"), [("overcooked", 12), ("particles", 10)])
