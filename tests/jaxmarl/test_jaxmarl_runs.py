@@ -35,12 +35,13 @@ import json, numpy as np, bmarl_tf
 run = bmarl_tf.load(sys.argv[1])
 seen, masks = np.ones(75, "f"), np.eye(8, dtype="f")
 acted = [run.act({"ally_1": seen}, infos={"ally_1": {"action_mask": m}})["ally_1"] for m in masks]
-version = bmarl_tf.export(run, sys.argv[2])
+saved, lite = (bmarl_tf.export(run, f"{sys.argv[2]}/{x}", x) for x in ("saved_model", "litert"))
 import tensorflow as tf
-served = tf.saved_model.load(str(version)).signatures["ally_1"](
-    observation=np.tile(seen, (8, 1)), action_mask=masks, memory=np.zeros((8, 8), "f")
-)
-print(json.dumps([acted, served["action"].numpy().tolist()]))
+from ai_edge_litert.interpreter import Interpreter
+inputs = dict(observation=np.tile(seen, (8, 1)), action_mask=masks, memory=np.zeros((8, 8), "f"))
+served = tf.saved_model.load(str(saved)).signatures["ally_1"](**inputs)["action"].numpy()
+on_device = Interpreter(str(lite / "ally_1.tflite")).get_signature_runner()(**inputs)["action"]
+print(json.dumps([acted, served.tolist(), on_device.tolist()]))
 """
 
 OWN_MODULE = """
@@ -104,7 +105,7 @@ def test_scores_count_the_teams_reward_for_every_unit(runs):
 
 def test_acting_and_exporting_take_masks_and_need_no_jax(runs, tmp_path):
     result = python(ACT_AND_EXPORT, runs[0].path, tmp_path)
-    assert json.loads(result.stdout) == [list(range(8))] * 2
+    assert json.loads(result.stdout) == [list(range(8))] * 3
 
 
 def test_a_users_module_imports_jaxmarl_quietly_and_on_the_cpu(tmp_path, monkeypatch):
