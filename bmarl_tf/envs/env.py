@@ -83,7 +83,14 @@ class CompiledEnv(Env):
 
     @abc.abstractmethod
     def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
-        """Steps every copy, finished or not. `step` and `present` are filled in afterwards."""
+        """Steps every copy, finished or not. `present` may leave out those who wait their turn."""
+
+    def reset_some(self, seed: tf.Tensor, due: tf.Tensor) -> tuple[tf.Tensor, Any, TimeStep]:
+        """Chooses at least one of the copies that are `due` [C], and gives `reset` for those.
+
+        The other copies' rows are ignored, so an environment with a costly reset can skip them.
+        """
+        return due, *self.reset(seed)
 
     def timestep(self, observation: tf.Tensor, **given: tf.Tensor) -> TimeStep:
         """The fields that are not `given` are those of an episode's start, without masks."""
@@ -108,16 +115,21 @@ class CompiledEnv(Env):
         state, after = self.advance(state, tf.maximum(action, 0), ~seed)
         step = timestep.step + 1
         final = after.final | (step >= self._limit) if self._limit else after.final
-        after = after._replace(present=~after.terminated, final=final, step=step)
+        after = after._replace(present=after.present & ~after.terminated, final=final, step=step)
 
-        def restarted() -> tuple[Any, TimeStep]:
-            fresh, first = self.reset(seed)
+        def restart(due: tf.Tensor, state: Any, after: TimeStep) -> tuple[tf.Tensor, Any, TimeStep]:
+            chosen, fresh, first = self.reset_some(seed, due)
             return (
-                _select(timestep.final, fresh, state, self.batch_axis),
-                _select(timestep.final, first, after, 0),
+                due & ~chosen,
+                _select(chosen, fresh, state, self.batch_axis),
+                _select(chosen, first, after, 0),
             )
 
-        return tf.cond(tf.reduce_any(timestep.final), restarted, lambda: (state, after))
+        # Even for one turn a loop is faster, as XLA copies every tensor that passes a `tf.cond`.
+        _, state, after = tf.while_loop(
+            lambda due, *_: tf.reduce_any(due), restart, (timestep.final, state, after)
+        )
+        return state, after
 
 
 def _select(mask: tf.Tensor, chosen: Any, otherwise: Any, axis: int) -> Any:
