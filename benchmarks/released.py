@@ -1,6 +1,6 @@
-"""Speed and memory beside the released commit, which it takes from this clone's history.
+"""The presets beside the released commit: its code from git's history, its scores from results/.
 
-python -m benchmarks.released [speed]
+python -m benchmarks.released [speed] [scores]
 """
 
 import csv
@@ -12,13 +12,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
-from benchmarks import machine
+from benchmarks import machine, records
 from bmarl_tf import Config
+from bmarl_tf.report import reading
+from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.training.metrics import SCORE_EPISODES
 from launch.train import COMMAND_LINE
 
 RELEASED = "5e6fb4d9ef3f98c18ac4795cdc270ae495a59a9d"
 PRESETS = ("rover.flags", "rover_fast.flags")
+SCORED = {
+    "communication_fast.flags": "",
+    "communication.flags": "",
+    "rover.flags": "",
+    "rover_fast.flags": "",
+    "predator_prey.flags": "_prey",
+}
+SEEDS = range(5)
 EPISODES, SETTLED, REPEATS = 1000, 200, 2
 
 
@@ -83,5 +95,27 @@ def speed(targets: machine.Targets) -> None:
         machine.table(header, rows(Path(folder)))
 
 
+def scores(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for preset, role in SCORED.items():
+            records.records(flags := f"--flagfile={preset}", SEEDS)
+            episodes = Config(**COMMAND_LINE.parse([flags])).episodes
+            ours = [records.folder_of(records.seeded(flags, seed)) for seed in SEEDS]
+            theirs = [machine.ROOT / "results" / "runs" / path.name for path in ours]
+            both = []
+            for name, paths in {RELEASED[:7]: theirs, "this": ours}.items():
+                logs = (reading.read(RunFolder(path), name) for path in paths)
+                column, window = f"reward_per_step{role}", SCORE_EPISODES // records.ROW
+                own = [
+                    log.columns[column][: episodes // records.ROW][-window:].mean() for log in logs
+                ]
+                both.append(own)
+                yield [f"`{preset}`", *records.row(name, np.array(own))]
+            worse = stats.ttest_ind(*both, equal_var=False, alternative="greater").pvalue
+            targets.at_least(f"{preset}: Welch's p that this is no worse", worse, 0.05)
+
+    machine.table(["preset", "code", *(f"seed {seed}" for seed in SEEDS), "mean"], rows())
+
+
 if __name__ == "__main__":
-    machine.main(__doc__, speed)
+    machine.main(__doc__, speed, scores)
