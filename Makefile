@@ -4,7 +4,7 @@ BIN := .venv/bin
 OLDEST ?= python3.11
 NEWEST ?= python3.14
 
-.PHONY: install train test lint docs wheel peers reproduce results plain-envs check-install
+.PHONY: install train test test-long test-jaxmarl lint docs wheel peers reproduce results plain-envs check-install
 
 install: .venv/installed
 
@@ -23,7 +23,16 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal -m "not long"
+
+test-long: install
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal -m long
+
+# JAX has an environment of its own, as TensorFlow imports it wherever it is installed.
+test-jaxmarl:
+	$(PYTHON) -m venv .venv-jaxmarl
+	.venv-jaxmarl/bin/python -m pip install --quiet -c constraints.txt -e ".[dev,jaxmarl]"
+	.venv-jaxmarl/bin/python -m pytest -q tests/jaxmarl
 
 # The libraries that benchmarks/ compares with, kept apart as they bring PyTorch and JAX.
 peers:

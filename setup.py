@@ -36,6 +36,7 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
+        "jaxmarl": ["jax>=0.10", "jaxmarl>=0.2,<0.3"],
         "sweep": ["distributed>=2025.1"],
         "window": ["pygame-ce>=2.5"],
         "dev": [

@@ -79,8 +79,8 @@ def speed(targets: machine.Targets) -> None:
                     np.mean([run[name][at] for run in runs]) for at in (SETTLED, EPISODES)
                 )
                 rate = (EPISODES - SETTLED) / (end - start)
-                # The whole budget's replay, with updates in its last rounds alone.
-                peak = _train(path, flag, f"--warmup={budget - 100}")[1]
+                # The whole budget, and so its replay, with few updates.
+                peak = _train(path, flag, "--updates_per_episode=0.05", "--refit_every=2000")[1]
                 figures.append((rate, whole := start + (budget - SETTLED) / rate, peak))
                 yield [f"`{preset}`", name, f"{rate:.1f}", f"{whole:.0f}", f"{peak:.2f}"]
             rates, times, peaks = np.divide(figures[1], figures[0])

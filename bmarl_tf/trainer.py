@@ -142,16 +142,16 @@ class Trainer:
                 self._folder.checkpoints.save_best(self.state())
             with loop.timing("logging"):
                 outputs.write(metrics.rows, evaluator.rows)
-            due = _crossed(status.episode, loop.episode, config.checkpoint_every)
+            overdue = time.perf_counter() - saved_at > _SAVE_EVERY_SECONDS
+            if overdue or _crossed(status.episode, loop.episode, config.checkpoint_every):
+                self._save()
+                saved_at = time.perf_counter()
             status = self.status()
             try:
                 stop = any([callback(status) for callback in callbacks])  # noqa: C419
             except Exception:
                 self._save()
                 raise
-            if due or time.perf_counter() - saved_at > _SAVE_EVERY_SECONDS:
-                self._save()
-                saved_at = time.perf_counter()
         self._save()
         rows = metrics.with_remainder(self._seconds()) if status.finished else metrics.rows
         outputs.write(rows, evaluator.rows, draw=True)

@@ -68,8 +68,7 @@ def _jaxmarl(settings: EnvSettings, made: Any = None) -> Env:
     name = plugins.name_of(settings.env)
     if made is None and not importlib.util.find_spec(_JAXMARL):
         raise UserError(
-            f"{name} needs the jaxmarl extra; in this library's folder, run "
-            '`pip install -c constraints.txt -e ".[jaxmarl]"`'
+            f'{name} needs the jaxmarl extra; in a clone, run `pip install ".[jaxmarl]"`'
         )
     if settings.workers:
         raise UserError(

@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from bmarl_tf.networks.encoders import Encoders, dense
+from bmarl_tf.networks.encoders import Encoders, dense, narrow_dense
 from bmarl_tf.networks.policy import Policy, Seat
 
 
@@ -26,7 +26,7 @@ def actor(encoders: Encoders, network: int, width: int, recurrent: bool) -> kera
         outputs["next_memory"] = hidden
     else:
         hidden = dense(width, "second", "relu")(hidden)
-    outputs["logits"] = dense(len(spaces.table), "logits")(hidden)
+    outputs["logits"] = narrow_dense(len(spaces.table), width, "logits")(hidden)
     return keras.Model(inputs, outputs, name=f"actor_{network}")
 
 

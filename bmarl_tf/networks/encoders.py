@@ -24,12 +24,24 @@ def dense(units: int, name: str | None = None, activation: Any = None, **more: A
     return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name, **more)
 
 
+def narrow_dense(
+    units: int, inputs: int, name: str | None = None, bias: bool = True
+) -> keras.Layer:
+    """`dense` for few outputs, with its kernel as [units, inputs].
+
+    Under XLA on a CPU, that kernel's gradient takes a quarter of the time.
+    """
+    initializer = keras.initializers.RandomUniform(-(inputs**-0.5), inputs**-0.5)
+    return keras.layers.EinsumDense(
+        "bi,oi->bo", units, None, "o" if bias else None, initializer, name=name
+    )
+
+
 def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
-    """The identity within ±`linear_range`, and asinh beyond. Distinct values stay distinct."""
+    """The identity within ±`linear_range`, then like a square root, so far values stay distinct."""
     within = ops.clip(values, -linear_range, linear_range)
     excess = values - within
-    # Written out, as LiteRT has no asinh.
-    return within + ops.sign(excess) * ops.log(ops.abs(excess) + ops.sqrt(ops.square(excess) + 1))
+    return within + excess * ops.rsqrt(ops.abs(excess) + 1)
 
 
 def structured(flat: tf.Tensor, spaces: Spaces) -> Any:
@@ -72,10 +84,9 @@ class Scaler(Stateful):
     def observe(self, rows: np.ndarray) -> None:
         """Takes in [rows, size]."""
         (moments := self.moments).add(rows)
-        self.layer.moving_mean.value.assign(moments.mean.astype("f"))
-        self.layer.moving_variance.value.assign(
-            divisor(moments.variance, moments.mean).astype("f") ** 2
-        )
+        figures = moments.mean, divisor(moments.variance, moments.mean) ** 2
+        for weight, figure in zip(self.layer.weights, figures, strict=True):
+            weight.value.assign(tf.constant(figure.astype("f")), read_value=False)
 
 
 class Encoders(Stateful):

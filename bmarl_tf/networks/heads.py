@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf import settings
-from bmarl_tf.networks.encoders import dense
+from bmarl_tf.networks.encoders import narrow_dense
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops import distributions, losses
 from bmarl_tf.state import Stateful
@@ -78,10 +78,12 @@ class Head(Stateful):
         return tf.reduce_sum(outputs * tf.one_hot(action, outputs.shape[-2])[..., None], -2)
 
     def _layers(self) -> list[Any]:
-        layers = [dense(actions * self.size) for actions in self.layout.actions]
+        width = self.layout.width
+        layers = [
+            narrow_dense(count * self.size, width, bias=False) for count in self.layout.actions
+        ]
         for layer in layers:
-            layer.use_bias = False  # Eq. 9 has none.
-            layer.build((None, self.layout.width))
+            layer.build((None, width))
         return layers
 
 

@@ -10,7 +10,7 @@ class NetworkSettings(Settings):
         "", "module:function that returns a Keras layer from an observation to features.", code=True
     )
     linear_range: float = setting(
-        0.0, "Standardised observations are compressed by asinh beyond ± this.", 0, 1e6
+        0.0, "Standardised observations grow as a square root beyond ± this.", 0, 1e6
     )
     share_roles: bool = setting(False, "Agents of one role and like spaces share their networks.")
     agent_ids: bool = setting(

@@ -32,7 +32,7 @@ _LOSSES = ("critic_loss", "actor_loss", "posterior_std")
 
 
 def _layer_weights(name: str, network: int, old: Arrays, encoders: Encoders) -> list[np.ndarray]:
-    """One network's weights of the layer `name`, before they lose their padded outputs."""
+    """One network's weights of the layer `name`."""
     if name == "identity":
         return [old["identity/embedding"][..., 0]]
     if name == "gru":  # Keras has the update gate first.
@@ -45,6 +45,8 @@ def _layer_weights(name: str, network: int, old: Arrays, encoders: Encoders) -> 
     stem = name.removesuffix("_id")
     stem = "values" if stem == "logits" and "values/kernel" in old else stem
     kernel, bias = old[f"{stem}/kernel"][network].T, old[f"{stem}/bias"][network, :, 0]
+    if name == "logits":
+        return [x[: len(encoders.spaces[network].table)] for x in (kernel.T, bias)]
     if stem not in ("first", "rep_s", "rep_sa", "joint"):
         return [kernel, bias]
     team, spaces, sharing = encoders.team, encoders.spaces[network], encoders.sharing
@@ -72,8 +74,7 @@ def _weights(model: keras.Model, old: Arrays, encoders: Encoders, network: int =
         own = next((int(word) for word in words if word.isdigit()), network)
         name = "_".join(word for word in words if not word.isdigit())
         values = _layer_weights(name, own, old, encoders)
-        for weight, value in zip(layer.trainable_weights, values, strict=True):
-            yield weight, value[..., : weight.shape[-1]]
+        yield from zip(layer.trainable_weights, values, strict=True)
 
 
 def _learned(algorithm: Any, old: Arrays, copy: str = "") -> Iterator:
@@ -90,7 +91,7 @@ def _learned(algorithm: Any, old: Arrays, copy: str = "") -> Iterator:
     if "head" in old:
         layers = algorithm.head.target_layers if copy else algorithm.head.live_layers
         for layer, kernel in zip(layers, old["head"], strict=True):
-            yield layer.kernel, kernel.T[:, : layer.units]
+            yield layer.kernel, kernel[: layer.kernel.shape[0]]
 
 
 def _restore_scaling(encoders: Encoders, old: Arrays) -> None:

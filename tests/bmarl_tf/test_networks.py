@@ -153,8 +153,8 @@ def test_scaling_is_standard_nearby_and_keeps_far_values_apart():
     for part in ([[1, 7], [5, 7]], [[1, 7], [5, 7]] * 9):
         scaler.observe(np.float32(part))
     np.testing.assert_allclose(scaler(np.float32([[7, 8], [-17, 7]])), [[2, 1], [-10, 0]])
-    far = scaler(np.float32([[3 + 2 * z, 7] for z in (14, 21, 1e3, 1e9)])).numpy()[:, 0]
-    np.testing.assert_allclose(far, 10 + np.arcsinh([4, 11, 990, 1e9]), rtol=1e-5)
+    far = scaler(np.float32([[3 + 2 * z, 7] for z in (13, 18, 109, 1e6 + 9)])).numpy()[:, 0]
+    np.testing.assert_allclose(far, [11.5, 10 + 8 / 3, 19.9, 1010], rtol=1e-5)
 
 
 def test_scaling_pools_a_role_and_skips_the_absent():

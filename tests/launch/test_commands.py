@@ -122,7 +122,7 @@ def test_a_second_writer_is_refused(run_dir):
 
 def test_a_replay_too_large_is_refused_with_its_size_and_leaves_no_folder(tmp_path):
     with pytest.raises(
-        bmarl_tf.UserError, match=r"5,\d+\.\d GiB of it is for a replay of 10,000,000,000"
+        bmarl_tf.UserError, match=r"[56],\d+\.\d GiB of it is for a replay of 10,000,000,000"
     ):
         train.main([f"--run_dir={tmp_path / 'run'}", "--buffer_size=1e10", "--steps=1e11"])
     assert not list(tmp_path.iterdir())

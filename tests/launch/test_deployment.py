@@ -201,7 +201,7 @@ def test_a_fixed_role_plays_the_other_run_and_cross_play_agrees(run, tmp_path):
     finally:
         moved.rename(run.path)
     with pytest.raises(UserError, match="does not fit the environment"):
-        bmarl_tf.train(Config(**fixed, buffer_size=1000), tmp_path / "misfit")
+        bmarl_tf.train(Config(**fixed | {"fixed_role": "rover"}), tmp_path / "misfit")
 
 
 def test_a_fixed_role_is_recorded_with_its_own_action_as_the_only_legal_one(run):
