@@ -1,13 +1,16 @@
 """Grid world speed on one core, beside the original packages and Jumanji (`make peers`).
 
-python -m benchmarks.grids [peers] [small]
+python -m benchmarks.grids [peers] [small] [transfer]
 """
 
 import dataclasses
+import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+import bmarl_tf
 import mpe_envs
 from benchmarks import machine
 from benchmarks.rivals.grids import BUDGET, STEPS
@@ -16,6 +19,8 @@ from mpe_envs import catalog
 BATCH = 1024
 SMALL_BATCH = 16
 TASKS = ["Foraging-8x8-2p-2f-coop-v3", "Foraging-2s-15x15-4p-4f-v3", "rware-tiny-4ag-v2"]
+# The package of the original, the steps to train for, and the episodes to play in the original.
+TRANSFERS = {TASKS[0]: ("lbforaging", 1_000_000, 1000), TASKS[2]: ("rware", 1_500_000, 60)}
 
 
 def _rates(name: str, batch: int) -> list[float]:
@@ -100,5 +105,28 @@ def small(targets: machine.Targets) -> None:
     )
 
 
+def played_in_both(name: str) -> list[dict[str, Any]]:
+    """The scores of a team trained in our version: there, and in the original package."""
+    package, steps, episodes = TRANSFERS[name]
+    learner = {"algorithm": "examples.actor_critic:ActorCritic", "num_envs": 32, "hidden_size": 64}
+    config = bmarl_tf.Config(given=learner, env=name, steps=steps, threads=1)
+    with tempfile.TemporaryDirectory() as folder:
+        run = bmarl_tf.train(config, folder, progress=False)
+    return [bmarl_tf.evaluate(run), bmarl_tf.evaluate(run, episodes, env=f"{package}:{name}")]
+
+
+def transfer(targets: machine.Targets) -> None:
+    def rows() -> Iterator[list[str]]:
+        for name in TRANSFERS:
+            both = machine.isolated("benchmarks.grids:played_in_both", name, cores=None)
+            gap = abs(both[0]["reward_per_episode"] - both[1]["reward_per_episode"])
+            error = np.hypot(*(scores["episode_standard_error"] for scores in both))
+            targets.under(f"{name}: standard errors between the two", gap / error, 1.96)
+            cells = ([s["reward_per_episode"], *s["episode_interval"]] for s in both)
+            yield [name, *("{:.3f} ({:.3f} to {:.3f})".format(*cell) for cell in cells)]
+
+    machine.table(["return per agent", "in mpe_envs", "in the original"], rows())
+
+
 if __name__ == "__main__":
-    machine.main(__doc__, peers, small)
+    machine.main(__doc__, peers, small, transfer)

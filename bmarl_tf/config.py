@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from bmarl_tf import plugins
@@ -41,18 +41,19 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def declared_by(kinds: Iterable[type[Settings]]) -> dict[str, tuple[Setting, str]]:
-    """The settings of these classes and of their built-in parts, and where each applies."""
+def _built_in() -> dict[str, tuple[Setting, str]]:
+    """Every built-in part's settings, and in words where each applies."""
     found: dict[str, tuple[Setting, str]] = {}
-    for kind in (base for each in kinds for base in reversed(each.__mro__[:-1])):
-        for name, own in vars(kind).items():
-            if isinstance(own, Setting) and name not in found:
-                found[name] = own, own.only.words if own.only else kind.applies_to  # type: ignore[attr-defined]
-                found |= declared_by(p.settings for p in own.parts.values()) | found
+    for picked in (kinds := list[type[Settings]](_CORE)):
+        for kind in (base for base in reversed(picked.__mro__) if issubclass(base, Settings)):
+            for name, own in kind.declared().items():
+                if name not in found:
+                    found[name] = own, own.only.words if own.only else kind.applies_to
+                    kinds += [part.settings for part in own.parts.values()]
     return found
 
 
-BUILT_IN = declared_by(_CORE)
+BUILT_IN = _built_in()
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)

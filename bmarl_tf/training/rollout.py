@@ -70,7 +70,8 @@ class Rollout:
         if (lost := self.env.restore(self._saved)).any():
             _log.warning(
                 "the environment did not repeat %d unfinished episodes from their seeds and "
-                "actions, so those are truncated and not scored, and this run differs from an unbroken one",
+                "actions, so those are truncated and not scored, and this run differs from an "
+                "unbroken one",
                 lost.sum(),
             )
         timestep = carry.timestep._replace(final=carry.timestep.final | lost)
