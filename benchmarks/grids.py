@@ -20,7 +20,10 @@ BATCH = 1024
 SMALL_BATCH = 16
 TASKS = ["Foraging-8x8-2p-2f-coop-v3", "Foraging-2s-15x15-4p-4f-v3", "rware-tiny-4ag-v2"]
 # The package of the original, the steps to train for, and the episodes to play in the original.
-TRANSFERS = {TASKS[0]: ("lbforaging", 1_000_000, 1000), TASKS[2]: ("rware", 1_500_000, 60)}
+TRANSFERS = {
+    "Foraging-8x8-2p-2f-v3": ("lbforaging", 1_000_000, 1000),
+    "rware-tiny-4ag-v2": ("rware", 1_500_000, 60),
+}
 
 
 def _rates(name: str, batch: int) -> list[float]:

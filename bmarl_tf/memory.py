@@ -1,5 +1,7 @@
 """Refuses a run that cannot fit in memory, before anything large is allocated."""
 
+import ctypes
+import platform
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -29,6 +31,12 @@ def available(root: Path = Path("/")) -> int:
                 spare = int(words[words.index(cache) + 1]) if cache in words else 0
                 free.append(int(most) - int((folder / used).read_text()) + spare)
     return min(free)
+
+
+def release() -> None:
+    """Hands back the heap that compiling has freed, which glibc would keep from replay."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require(needs: Mapping[str, int]) -> None:

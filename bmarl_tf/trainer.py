@@ -169,6 +169,7 @@ class Trainer:
                 new = replay.segments(checkpoints.replay_end) if replay else ()
                 checkpoints.save(loop.step, self.state(), replay.oldest if replay else 0, new)
                 self._saved = reached
+                memory.release()
                 self._folder.write_config(self._config, reached)
 
     def _restore(self, stored: Arrays, segments: Iterator[tuple[Segment, Arrays]]) -> None:

@@ -12,6 +12,9 @@ from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops import distributions
 from bmarl_tf.state import Stateful
 
+# AutoGraph, which a user's own `tf.function` turns on, has nothing to convert here and would warn.
+_untouched = tf.autograph.experimental.do_not_convert
+
 
 class Seat(NamedTuple):
     """How one agent plays."""
@@ -61,6 +64,7 @@ class Policy(Stateful):
         changed = {agent: self.seats[agent]._replace(epsilon=epsilon) for agent in agents}
         return Policy(self.team, self.seats | changed)
 
+    @_untouched
     def logits(
         self, observation: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -82,6 +86,7 @@ class Policy(Stateful):
             next_memories.append(outputs.get("next_memory", kept))
         return sharing.join(logits), sharing.join(next_memories) if self.memory_size else memory
 
+    @_untouched
     def __call__(
         self, observation: tf.Tensor, legal: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -17,7 +17,7 @@ FIELDS = (
     *("action", "reward", "terminated"),
 )
 _SEGMENT_BYTES = 2**24
-_GROWTH = 1.1
+_GROWTH = 1.02
 _REDRAWS = 20
 
 # The numbers of a segment's first row and of the one after its last, and its arrays.

@@ -31,13 +31,14 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
-def test_an_example_learns_resumes_exactly_and_exports(kind, tmp_path):
+def test_an_example_learns_resumes_exactly_and_exports(kind, tmp_path, caplog):
     flags = [*EXAMPLES[kind].split(), "--hidden_size=32"]
     config = Config(**train.COMMAND_LINE.parse(flags))
     folder = tmp_path / "run"
     config = Config(given=config.given, checkpoint_every=config.episodes - 100)
     run = bmarl_tf.train(config, folder)
     assert run.metrics["reward_per_episode"][-1] > (-12 if kind == "scenario" else 3.3)
+    assert not caplog.text
     max(folder.glob("checkpoints/state-*")).unlink()
     assert train.main([f"--run_dir={folder}", "--resume"]) == 0
     same_metrics(bmarl_tf.load(folder), run)
