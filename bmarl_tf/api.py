@@ -97,7 +97,9 @@ def export(run: Run, export_dir: Folder, format: str = "saved_model", critic: bo
 
     from bmarl_tf.exports import agents, formats
     from bmarl_tf.exports.critic import signature
+    from bmarl_tf.run import require_run
 
+    require_run("run", run)
     format = FORMAT.check("format", format)
     if critic and format == "litert":
         raise UserError("the critic needs every agent's observation; export it as a saved_model")

@@ -83,6 +83,8 @@ class Config:
                     tuned = part.defaults | part.by_env.get(self.env_name, {})
                     defaults = particles | tuned | defaults
         for name in self.given.keys() - self._declared.keys():
+            if name in ("run_dir", "callbacks", "progress"):
+                raise UserError(f"{name} is no setting; give it to train, beside the Config")
             if name not in BUILT_IN:
                 raise UserError(catalog.unknown("setting", name, BUILT_IN | self._declared))
             BUILT_IN[name][0].check(name, self.given[name])

@@ -137,3 +137,8 @@ class Run:
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
         return padded[None], legal[None], present[None]
+
+
+def require_run(name: str, given: Any) -> None:
+    if not isinstance(given, Run):
+        raise UserError(f"{name} must come from bmarl_tf.load or train, not be {given!r}")

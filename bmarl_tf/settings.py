@@ -57,7 +57,7 @@ class Setting:
             return kind(self._number(name, value, whole=kind is int))
         if not isinstance(value, kind):
             noun = {bool: "true or false", dict: "a JSON object", str: "text"}[kind]
-            noun += ", a function or a class" if self.code else ""
+            noun += ", or a function or class that has not been called" if self.code else ""
             raise UserError(f"{name} must be {noun}, not {value!r}")
         try:
             if kind is dict:

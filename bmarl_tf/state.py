@@ -1,5 +1,6 @@
 """Finds all that an algorithm has learned, by walking its attributes."""
 
+import collections
 import functools
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +16,10 @@ Arrays = dict[str, np.ndarray]
 
 
 class Stateful:
-    """An object whose attributes go into checkpoints.
+    """An object whose attributes go into checkpoints, also inside lists, tuples and dictionaries.
 
-    Those are its Keras layers and optimizers, its variables and its other `Stateful`s, also in
-    lists and dictionaries, its NumPy generators, and its arrays and numbers
-    whose names do not start with an underscore.
+    Those are its Keras layers and optimizers, its variables, its NumPy generators and its other
+    `Stateful`s, and the arrays and numbers under names that do not start with an underscore.
     """
 
 
@@ -33,31 +33,34 @@ class Slot(NamedTuple):
         return isinstance(self.value, keras.Variable | tf.Variable)
 
 
-def _walk(value: Any, name: str, learned: bool = True) -> Iterator[tuple[str, Slot]]:
+def _walk(value: Any, name: str, public: bool = True, learned: bool = True) -> Iterator:
+    """Each name and `Slot` in `value`."""
     if isinstance(value, keras.Layer | keras.Optimizer):
         if not value.built:
             raise UserError(f"build {name} in the algorithm's __init__, so that it can be restored")
         layer = isinstance(value, keras.Layer)
-        yield from _walk(list(value.weights if layer else value.variables), name, layer)
+        yield from _walk(list(value.weights if layer else value.variables), name, public, layer)
     elif isinstance(value, keras.Variable | tf.Variable):
         yield name, Slot(value, value.assign, learned)
-    elif isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _walk(item, f"{name}/{key}", learned)
-    elif isinstance(value, Stateful):
-        for key, item in vars(value).items():
-            if isinstance(item, np.random.Generator):
-                text = np.array(json.dumps(item.bit_generator.state))
-                yield f"{name}/{key}", Slot(text, functools.partial(_reseed, item), False)
-            elif not isinstance(item, np.ndarray | np.generic | int | float):
-                yield from _walk(item, f"{name}/{key}")
-            elif not key.startswith("_"):
-                assign = functools.partial(_set, value, key)
-                yield f"{name}/{key}", Slot(item, assign, isinstance(item, np.ndarray))
+    elif isinstance(value, np.random.Generator):
+        text = np.array(json.dumps(value.bit_generator.state))
+        yield name, Slot(text, functools.partial(_reseed, value), False)
+    elif isinstance(value, Stateful | dict | list | tuple | collections.deque):
+        owner = vars(value) if isinstance(value, Stateful) else value
+        for key, item in owner.items() if isinstance(owner, dict) else enumerate(owner):
+            shown = not str(key).startswith("_") if isinstance(value, Stateful) else public
+            is_array = isinstance(item, np.ndarray)
+            if not (is_array or isinstance(item, np.generic | int | float)):
+                yield from _walk(item, f"{name}/{key}", shown, learned)
+            elif shown and (is_array or not isinstance(owner, tuple)):
+                yield f"{name}/{key}", Slot(item, functools.partial(_set, owner, key), is_array)
 
 
-def _set(owner: Stateful, key: str, value: np.ndarray) -> None:
-    setattr(owner, key, value.copy() if value.ndim else value.item())
+def _set(owner: Any, key: Any, value: np.ndarray) -> None:
+    if isinstance(owner, tuple):
+        owner[key][...] = value
+    else:
+        owner[key] = value.copy() if isinstance(owner[key], np.ndarray) else value.item()
 
 
 def _reseed(rng: np.random.Generator, text: np.ndarray) -> None:
@@ -72,9 +75,8 @@ def slots(owner: Stateful, prefix: str = "algorithm") -> dict[str, Slot]:
     return dict(found.values())
 
 
-def capture(owner: Stateful) -> Arrays:
-    found = slots(owner).items()
-    return {name: np.array(s.value.numpy() if s.is_variable else s.value) for name, s in found}
+def capture(found: Mapping[str, Slot]) -> Arrays:
+    return {k: np.array(s.value.numpy() if s.is_variable else s.value) for k, s in found.items()}
 
 
 def restore(targets: Mapping[str, Slot], state: Mapping[str, np.ndarray]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from bmarl_tf.config import Config
+from bmarl_tf.config import BUILT_IN, Config
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.storage.folder import flag_text
@@ -68,7 +68,8 @@ class CommandLine:
         words = [word for word in argv if word not in _HELP]
         given, settings = list(self._expand("", words, ())), self._settings
         if self._plugins:
-            settings = settings | plugin_settings({name: text for _, name, text in given})
+            own = plugin_settings(self.texts(words))
+            settings = own | settings | own  # They come first in the help.
         if len(words) < len(argv):
             print(self._help(settings))
             raise SystemExit(0)
@@ -90,12 +91,20 @@ class CommandLine:
             parsed[name] = values[name].value
         return parsed
 
+    def texts(self, argv: Sequence[str]) -> dict[str, str | None]:
+        """Each flag's last text, unchecked."""
+        return {name: text for _, name, text in self._expand("", argv, ())}
+
     def _help(self, settings: Mapping[str, Setting]) -> str:
         lines = [self._usage.strip(), "", "Flags:"]
         for name, setting in settings.items():
             default = "" if setting.unset else f"={flag_text(setting.default)}"
             allowed = f" [{setting.allowed}]" if setting.allowed else ""
-            lines += [f"  --{name}{default}", flags.text_wrap(setting.help + allowed, 88, " " * 6)]
+            built_in, scope = BUILT_IN.get(name, (None, ""))
+            text = (
+                setting.help + allowed + f" Only for {scope}." * bool(scope and setting is built_in)
+            )
+            lines += [f"  --{name}{default}", flags.text_wrap(text, 88, " " * 6)]
         return "\n".join(lines)
 
     def _expand(

@@ -51,6 +51,10 @@ def _print_scores(run: Any) -> None:
 
 
 def main(argv: Sequence[str]) -> int:
+    texts = COMMAND_LINE.texts(argv)
+    if "resume" in texts and (written := RunFolder(texts.get("run_dir") or "").flags).is_file():
+        # An edit to run.flags is a changed setting too, to be applied or refused.
+        argv = [f"--flagfile={written}", *argv]
     given = COMMAND_LINE.parse(argv)
     run_dir, resume = given.pop("run_dir", None), given.pop("resume", False)
     if resume and run_dir is None:
@@ -58,10 +62,6 @@ def main(argv: Sequence[str]) -> int:
 
     with StopOnSignal(signal.SIGINT, signal.SIGTERM) as stop:
         if resume:
-            # An edit to run.flags is a changed setting too, to be applied or refused.
-            if (written := RunFolder(run_dir).flags).is_file():
-                given = COMMAND_LINE.parse([f"--flagfile={written}", *argv])
-                del given["run_dir"], given["resume"]
             run = bmarl_tf.resume(run_dir, [stop], **given)
         else:
             run = bmarl_tf.train(Config(**given), run_dir, [stop])

@@ -102,8 +102,11 @@ class Copies:
         return self.team.masks
 
     def frame(self) -> np.ndarray:
-        with plugins.users_code("rendering the environment", EnvError):
-            picture = np.array(self._envs[0].render())
+        with plugins.users_code("the environment's own render()", EnvError):
+            try:
+                picture = np.array(self._envs[0].render())
+            except NotImplementedError:
+                picture = np.array(None)
         if picture.ndim != 3:
             raise UserError(
                 "a video needs render() to give an RGB array, for render_mode='rgb_array'"

@@ -8,7 +8,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.policy import Policy
-from bmarl_tf.run import Run
+from bmarl_tf.run import Run, require_run
 from mpe_envs import catalog
 
 _OUTSIDE_EPISODES, _BUNDLED_EPISODES = 100, 1000
@@ -34,10 +34,11 @@ class Match:
         """Checks what a user gave."""
         names = [field.name for field in dataclasses.fields(cls)][1:]
         for name in lineup.keys() - names:
-            raise UserError(catalog.unknown("keyword", name, names))
-        for name, given in {"run": run, "other_run": lineup.get("other_run") or run}.items():
-            if not isinstance(given, Run):
-                raise UserError(f"{name} must come from bmarl_tf.load or train, not be {given!r}")
+            raise UserError(
+                f"{catalog.unknown('keyword', name, names)} It takes {', '.join(names)}."
+            )
+        require_run("run", run)
+        require_run("other_run", lineup.get("other_run") or run)
         return cls(run, **lineup)
 
     def policy(self) -> Policy:

@@ -182,7 +182,7 @@ def migrated(config: Config, old: Arrays) -> Arrays:
     step = metrics.with_remainder(0).last()["env_steps"]
     counters = {"step": np.array(int(step)), "rounds": old["episode"] // config.num_envs}
     kept = {"episode": old["episode"], "seconds": old["seconds"]} | Table().state("evaluations")
-    learned = state.capture(_algorithm(config, team, old))
+    learned = state.capture(state.slots(_algorithm(config, team, old)))
     return learned | policy_state(policy) | metrics.state() | counters | kept
 
 

@@ -4,8 +4,6 @@ import abc
 import math
 from typing import Any
 
-import keras
-
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.encoders import Encoders
 from bmarl_tf.networks.policy import Policy
@@ -44,12 +42,10 @@ class Algorithm(Stateful, abc.ABC):
 
     def memory_needs(self, steps: int | None) -> dict[str, int]:
         """The bytes that a run of `steps` more steps, if known, is yet to allocate, by purpose."""
-        shapes = [
-            s.value.shape for s in slots(self).values() if isinstance(s.value, keras.Variable)
-        ]
-        weights = sum(4 * math.prod(shape) for shape in shapes)
-        # A first layer's outputs stand for the rest, and a kernel's rows for its inputs.
-        widths = sum(sum(shape) for shape in shapes if len(shape) == 2)
+        variables = [slot for slot in slots(self).values() if slot.is_variable]
+        weights = sum(4 * math.prod(slot.value.shape) for slot in variables)
+        # Each kernel's outputs are kept for the gradient.
+        widths = sum(s.value.shape[-1] for s in variables if s.learned and len(s.value.shape) == 2)
         per_step = 4 * widths * self.team.size / self.encoders.sharing.networks
         row = self.team.step_bytes + 4 * self.team.size * self.policy.memory_size
         return {

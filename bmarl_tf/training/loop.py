@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,8 @@ from bmarl_tf.training.rollout import Rollout
 
 _COUNTERS = ("rounds", "episode", "step")
 
+_log = logging.getLogger(__name__)
+
 
 class Loop:
     """The agents named in `fixed` play their seats in it, and the rest play the algorithm's."""
@@ -38,6 +41,7 @@ class Loop:
         self.rollout = Rollout(env, self.policy, algorithm.rollout_length, marked)
         self.rounds = self.episode = self.step = 0
         self.seconds: dict[str, float] = collections.defaultdict(float)  # spent on each phase
+        self._slot_names, self._warned = state.slots(algorithm).keys(), False
         self._totals, self._started = EpisodeTotals(env.team, env.copies), False
 
     def round(self) -> Records:
@@ -62,8 +66,17 @@ class Loop:
 
     def state(self) -> Arrays:
         """All but replay. It refuses to hand over weights that are not finite."""
-        learned = state.capture(self.algorithm)
-        for name, slot in state.slots(self.algorithm).items():
+        found = state.slots(self.algorithm)
+        if (late := found.keys() - self._slot_names) and not self._warned:
+            self._warned = True
+            _log.warning(
+                "%s did not exist after the algorithm's __init__, so resuming will not restore "
+                "it; create it there, with a buffer as arrays and not as a list that grows",
+                min(late),
+            )
+        found = {name: slot for name, slot in found.items() if name not in late}
+        learned = state.capture(found)
+        for name, slot in found.items():
             if slot.is_variable:
                 self._require_finite(name, learned[name])
         learned |= {name: np.array(getattr(self, name)) for name in _COUNTERS}

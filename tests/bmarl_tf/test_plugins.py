@@ -49,6 +49,8 @@ def test_an_example_learns_resumes_exactly_and_exports(kind, tmp_path, caplog):
     served = model.signatures[agent](observation=seen)["probabilities"]
     np.testing.assert_allclose(served, expected, atol=1e-5)
     if kind == "algorithm":
+        with pytest.raises(UserError, match=r"cannot change entropy_weight from 0\.02 to 0\.5"):
+            train.main([f"--run_dir={folder}", "--resume", "--entropy_weight=0.5"])
         script = (
             "import sys, bmarl_tf; sys.modules['examples'] = None; "
             f"print(bmarl_tf.load({str(folder)!r}).act({{'a_0': [2]}}, greedy=True))"
@@ -99,6 +101,30 @@ def test_classes_are_taken_from_python_and_a_layer_class_loads(tmp_path):
     run = bmarl_tf.train(config, tmp_path)
     assert np.isfinite(run.metrics["critic_loss"]).all()
     assert Doubled in map(type, run.team_policy.actors[0].layers)
+
+
+def test_an_algorithms_arrays_counters_and_generator_resume_and_a_growing_list_is_named(
+    tmp_path, caplog
+):
+    class Counting(bmarl_tf.Algorithm):
+        def __init__(self, settings, team):
+            super().__init__(settings, team)
+            self.policy, self.rng = bmarl_tf.make_policy(self.encoders, 4), np.random.default_rng(0)
+            self.buffer, self.pair = {"sum": np.zeros(2), "rounds": [0]}, (np.zeros(1), 7)
+            self.growing = []
+
+        def learn(self, trajectory):
+            self.buffer["sum"] += self.rng.random(2)
+            self.buffer["rounds"][0] += 1
+            self.pair[0][0] += 10
+            self.growing.append(1.0)
+            return {"total": self.buffer["sum"].sum() + self.buffer["rounds"][0] + self.pair[0][0]}
+
+    config = Config(env=toys.Echo, algorithm=Counting, episodes=60, log_every=60)
+    bmarl_tf.train(config, tmp_path)
+    assert caplog.text.count("algorithm/growing/0 did not exist") == 1
+    run = bmarl_tf.resume(tmp_path, algorithm=Counting, episodes=120)
+    assert run.metrics["total"][1] == pytest.approx(np.random.default_rng(0).random(4).sum() + 22)
 
 
 def test_an_encoder_gets_the_shape_of_the_space():
