@@ -18,7 +18,7 @@ from mpe_envs import catalog
 def create(settings: EnvSettings) -> Any:
     """Whatever `env` returns for `env_kwargs`, or the Gymnasium environment that it names."""
     name, kwargs = plugins.name_of(settings.env), settings.env_kwargs
-    rendering = {"render_mode": "rgb_array"} if settings.render else {}
+    rendering: dict[str, Any] = {"render_mode": "rgb_array"} if settings.render else {}
     with plugins.users_code(f"making the environment {name}", EnvError):
         if not re.search(r":.*[-/]", name):
             function = plugins.imported(settings.env, "env")

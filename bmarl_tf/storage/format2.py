@@ -199,12 +199,11 @@ def _episodes(arrays: Arrays) -> Iterator[Arrays]:
         rows = dict(zip(arrays, values, strict=True))
         present, step = rows["action"] >= 0, np.arange(len(rows["action"]), dtype=np.int32)
         present[-1] = present[-2] & ~rows["terminated"][-2]
-        more: dict[str, Any] = {"present": present, "step": step, "final": step == step[-1]}
-        yield (
-            rows
-            | more
-            | {"action": np.int32(rows["action"]), "global_state": np.zeros((len(step), 0), "f")}
-        )
+        rows |= {"present": present, "step": step, "final": step == step[-1]}
+        yield rows | {
+            "action": rows["action"].astype("i"),
+            "global_state": np.zeros((len(step), 0), "f"),
+        }
 
 
 def refill(algorithm: Any, segments: Iterable[tuple[Segment, Arrays]]) -> None:

@@ -104,6 +104,7 @@ def wait_for(condition):
     return found
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_metrics_of_runs_trained_alone(tmp_path):
     loopback = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
     card = tmp_path / "scheduler.json"
