@@ -31,7 +31,7 @@ SCORED = {
     "predator_prey.flags": "_prey",
 }
 SEEDS = range(5)
-EPISODES, SETTLED, REPEATS = 1000, 200, 2
+EPISODES, SETTLED, REPEATS = 800, 200, 2
 
 
 def _train(checkout: Path, *flags: str) -> tuple[dict[int, float], float]:

@@ -113,7 +113,10 @@ class OffPolicy(Algorithm):
 
     def transitions(self, replay: Replay, rows: np.ndarray) -> Transitions:
         """Those of `rows`, with scaled rewards."""
-        batch = replay.transitions(rows, self.settings.gamma, self.settings.n_step)
+        settings, n_step = self.settings, self.settings.n_step
+        if replay is self.replay:  # Any other holds the present policy's own episodes.
+            n_step = np.where(replay.newest(rows, settings.n_step_share), n_step, 1)
+        batch = replay.transitions(rows, settings.gamma, n_step)
         return batch._replace(reward=self.value_scaler.reward(batch.reward, batch.discount))
 
     @abc.abstractmethod

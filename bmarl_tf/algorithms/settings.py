@@ -59,6 +59,9 @@ class ActorCriticSettings(OffPolicySettings):
 
     head: Any = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)
+    n_step_share: float = setting(
+        1.0, "The newest share of replay that gets n_step targets; the rest get one step.", 0, 1
+    )
     logit_penalty: float = setting(1e-3, "Weight of the actors' mean squared logit.", 0, 1000)
 
 

@@ -55,7 +55,7 @@ class SoftActorCritic(OffPolicy):
             head.outlier_share.assign(self.value_scaler.outlier_share)
             rows = replay.draw(rng, head.settings.refit_size)
             batch = self.transitions(replay, rows)
-            recent = replay.end - rows <= _RECENT * (replay.end - replay.oldest)
+            recent = replay.newest(rows, _RECENT)
             action = np.where(batch.counted, batch.action, -1)
             features, target, error = self.regression_rows(batch, seeds.stateless(rng))
             head.refit(features, target, error, action, recent, replay.steps)

@@ -38,6 +38,8 @@ _BMARL_PLUS = _learner(
     warmup_steps=750,
     tune_noise=True,
     tune_prior=True,
+    # Old rows' later rewards come from teammates who have since changed, which stalls signalling.
+    n_step_share=0.2,
     usage_bonus=0.1,
     fade_updates=1500,
     decay_updates=2000,

@@ -103,6 +103,10 @@ class Replay:
         """One of the `FIELDS`, for the row numbers `rows`."""
         return self._rows[name].take(rows % self._size, 0)
 
+    def newest(self, rows: np.ndarray, share: float) -> np.ndarray:
+        """Whether each of `rows` is within the newest `share` of those held."""
+        return self.end - rows <= share * (self.end - self.oldest)
+
     def draw(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         """Row numbers, uniform with replacement among those that hold a closed turn."""
         rows = rng.integers(self.oldest, self.end, shape)
@@ -114,13 +118,17 @@ class Replay:
         return rows
 
     def returns(
-        self, rows: np.ndarray, gamma: float, n_step: int, last: np.ndarray | None = None
+        self, rows: np.ndarray, gamma: float, n_step: Any, last: np.ndarray | None = None
     ) -> Returns:
-        """Follows each agent's turns from `rows`, and bootstraps from no row after `last`."""
+        """Follows each agent's turns from `rows`, and bootstraps from no row after `last`.
+
+        `n_step` is a number, or one for each row.
+        """
         end = np.repeat(rows[..., None], self._takers, -1)
         reward, discount = np.zeros(end.shape, "f"), np.ones(end.shape, "f")
         going, counted = np.ones(end.shape, bool), np.zeros(end.shape, bool)
-        for _ in range(n_step):
+        for turn in range(np.max(n_step)):
+            going &= turn < np.expand_dims(n_step, -1)
             cells = self._cells(end)
             gap, collected, ends = (self._rows[k].take(cells) for k in ("gap", "collected", "ends"))
             # A terminal turn counts at once, as the episode's end may be far off.
@@ -132,7 +140,7 @@ class Replay:
             end += going * gap
         return Returns(counted, reward, discount, end)
 
-    def transitions(self, rows: np.ndarray, gamma: float, n_step: int) -> Transitions:
+    def transitions(self, rows: np.ndarray, gamma: float, n_step: Any) -> Transitions:
         counted, reward, discount, end = self.returns(rows, gamma, n_step)
         # Agents with no value to bootstrap are seen as they are when the others' turns come.
         own = counted & (discount > 0)

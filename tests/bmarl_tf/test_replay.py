@@ -46,6 +46,12 @@ def test_several_steps_are_discounted_by_the_agents_own_turns_and_stop_at_the_en
     assert end[:, 0].tolist() == [3, 4]  # The second is the final row, after truncation.
 
 
+def test_each_row_may_sum_its_own_number_of_steps():
+    replay, rows = filled(LATE), np.array([0, 1])
+    assert replay.newest(rows, 0.9).tolist() == [False, True]
+    assert replay.returns(rows, 0.5, np.array([1, 3])).reward[:, 0].tolist() == [1, 1.75]
+
+
 def test_on_policy_returns_agree():
     values = np.full((7, 1, 2), 16, np.float32)
     returns = discounted_returns(LATE, values, 0.5)[:, 0]
