@@ -38,7 +38,7 @@ _BMARL_PLUS = _learner(
     warmup_steps=750,
     tune_noise=True,
     tune_prior=True,
-    # Old rows' later rewards come from teammates who have since changed, which stalls signalling.
+    # Old rows' later rewards come from teammates who have since changed, which slows learning.
     n_step_share=0.2,
     usage_bonus=0.1,
     fade_updates=1500,
