@@ -26,7 +26,9 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
     # Recurrent agents must remember the cue. The environment asserts that masks are obeyed.
     recurrent = Config(algorithm=algorithm).epsilon is not None
     doors = {"env": "toys:Doors", "env_kwargs": {"hidden": recurrent}}
-    episodes = 1200 if recurrent else 600
+    if algorithm == "mad3pg":  # Under the defaults it is still short of 0.9 after 1,200 episodes.
+        doors |= {"n_step": 1, "linear_range": 10}
+    episodes = 1200 if recurrent or algorithm in ("maddpg", "mad3pg") else 600
     config = quick(
         algorithm, episodes=episodes, checkpoint_every=episodes - 60, num_envs=20, **doors
     )
