@@ -54,7 +54,7 @@ def export(_: machine.Targets) -> None:
         loop = Loop(env, algorithm := config.build("algorithm", env.team), 0)
         while loop.episode < 100:
             loop.round()
-        batch = algorithm.sample(np.random.default_rng(0), 1)
+        batch = algorithm.batch(algorithm.draw(np.random.default_rng(0), 1, config.batch_size))
         variables = [slot.value for slot in state.slots(algorithm).values() if slot.is_variable]
 
         def update(seeds: tf.Tensor, *fields: tf.Tensor) -> Any:

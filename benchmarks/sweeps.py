@@ -69,7 +69,7 @@ def workers(targets: machine.Targets) -> None:
 def _invent(folder: Path, seeds: int) -> int:
     """Run folders with random curves of 25,000 episodes."""
     axes = {"env": ["rover_tower", "cooperative_communication"], "algorithm": list(ALGORITHMS)}
-    points = list(plan.combinations(axes | {"tau": [0.001, 0.003, 0.01, 0.03]}))
+    points = list(plan.combinations(axes | {"learning_rate": [0.001, 0.003, 0.01, 0.03]}))
     rng, columns = np.random.default_rng(0), _COLUMNS
     episodes = np.arange(100, 25_001, 100)
     for point in points:

@@ -32,7 +32,9 @@ def separation(run: Any) -> float:
         observation, memory = env.observe(state), tf.zeros([STARTS, team.size, 0])
         action = run.team_policy.act(observation, legal, everyone, memory, [0, 0]).action
         return (
-            run.critic.values(observation, legal, action, everyone)
+            run.critic.values(
+                {"observation": observation, "legal": legal, "action": action, "present": everyone}
+            )
             .std.numpy()[:, team.real_actions]
             .mean(1)
         )

@@ -24,7 +24,7 @@ class Choices(Settings):
     """The two settings that decide the other ones' defaults."""
 
     env = EnvSettings.env
-    algorithm: Any = setting("bmarl", "The learning method.", code=True, parts=ALGORITHMS)
+    algorithm: Any = setting("bmarl_ppo", "The learning method.", code=True, parts=ALGORITHMS)
 
 
 _CORE = (Choices, RunSettings, EnvSettings)
@@ -179,7 +179,7 @@ class Config:
         value = defaults.get(name, own.default)
         if name in self.given or not own.unset:
             value = own.check(name, self.given.get(name, value))
-        if name in BUDGETS and (name == "steps") != ("steps" in self.given):
+        if name in BUDGETS and (name == "episodes") != ("episodes" in self.given):
             value = None
         if own.only and not own.only.holds(self._values):
             if name in self.given:

@@ -7,10 +7,12 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from bmarl_tf import seeds
 from bmarl_tf.config import Config
-from bmarl_tf.critic import Critic, Values
+from bmarl_tf.critic import Critic, StateValue, Values, critic_of
+from bmarl_tf.envs import global_state
 from bmarl_tf.envs.spaces import MASK, mask_in
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.standalone import standalone_policy
@@ -56,6 +58,7 @@ class Run:
     def reset(self) -> None:
         """Clears the memory of recurrent agents. Call it as each episode starts."""
         self._memory = np.zeros([1, self.team.size, self.team_policy.memory_size], np.float32)
+        self._memory_before = self._memory
 
     def act(
         self,
@@ -70,7 +73,8 @@ class Run:
         """
         given, seed = self._encode(observations, infos), seeds.stateless(self._rng)
         choice = self._act[bool(greedy)](*given, self._memory, seed)
-        self._memory, numbers = choice.memory, choice.action.numpy()[0]
+        self._memory_before, self._memory = self._memory, choice.memory
+        numbers = choice.action.numpy()[0]
         places = {agent: self._place(agent) for agent in observations}
         return {agent: self.team.spaces[i].action(numbers[i]) for agent, i in places.items()}
 
@@ -83,28 +87,37 @@ class Run:
     def values(
         self,
         observations: Mapping[Any, Any],
-        actions: Mapping[Any, Any],
+        actions: Mapping[Any, Any] | None = None,
         *,
         infos: Mapping[Any, Any] | None = None,
-    ) -> dict[Any, Values]:
-        """For each agent in play, what each of its actions is worth if the others take theirs."""
-        team = self.team
+        state: Any = None,
+    ) -> dict[Any, Values | StateValue]:
+        """For each agent in play, what each of its actions is worth if the others take theirs.
+
+        A PPO learner needs no `actions`, and gives what the state is worth. `state` is the
+        environment's global one, if the critic was trained on that. With memory, call `act` first.
+        """
+        team, critic = self.team, self.critic
         observation, legal, present = self._encode(observations, infos)
         places = {agent: self._place(agent) for agent in observations}
-        action = np.full((1, team.size), -1, np.int32)
-        for agent, index in places.items():
-            if agent not in actions:
-                raise UserError(f"{agent} has an observation but no action")
+        inputs = {"observation": observation, "legal": legal, "present": present}
+        inputs["memory"] = self._memory_before
+        if "action" in critic.inputs:
+            inputs["action"] = self._numbers(places, actions or {})
+        if "global_state" in critic.inputs:
             try:
-                action[0, index] = team.spaces[index].number(actions[agent])
+                inputs["global_state"] = global_state.flattened(state, team.state_size)[None]
             except ValueError as error:
-                raise UserError(f"{agent}'s {error}") from None
-        figures = np.array(self._values(observation, legal, action, present))[:, 0]
-        return {agent: Values(*figures[:, i, : team.n_actions[i]]) for agent, i in places.items()}
+                raise UserError(
+                    "this run's critic sees the environment's state, so give "
+                    f"state=env.state(); {error}"
+                ) from None
+        figures = tf.nest.map_structure(lambda values: values.numpy()[0], self._values(inputs))
+        return {agent: figures.of(i, team.n_actions[i]) for agent, i in places.items()}
 
     @functools.cached_property
     def critic(self) -> Critic:
-        return Critic(self.config, self.team, self.state)
+        return critic_of(self.config, self.team, self.state)
 
     @functools.cached_property
     def _values(self) -> Any:
@@ -114,6 +127,18 @@ class Run:
         if str(agent) not in self.team.index:
             raise UserError(catalog.unknown("agent", str(agent), self.team.agents))
         return self.team.index[str(agent)]
+
+    def _numbers(self, places: Mapping[Any, int], actions: Mapping[Any, Any]) -> np.ndarray:
+        """The actions of the agents in `places`, as int32 [1, N]."""
+        numbers = np.full((1, self.team.size), -1, np.int32)
+        for agent, index in places.items():
+            if agent not in actions:
+                raise UserError(f"{agent} has an observation but no action")
+            try:
+                numbers[0, index] = self.team.spaces[index].number(actions[agent])
+            except ValueError as error:
+                raise UserError(f"{agent}'s {error}") from None
+        return numbers
 
     def _encode(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None

@@ -33,7 +33,7 @@ class ActorCritic(bmarl_tf.Algorithm):
         self.optimizer.build(self.weights)
 
     def learn(self, trajectory: bmarl_tf.Trajectory) -> dict[str, float]:
-        seen = np.concatenate([trajectory.observation, trajectory.after.observation[None]])
+        seen = trajectory.through("observation")
         values = self.values(flat(seen)).numpy().reshape(seen.shape[:3])
         returns = bmarl_tf.discounted_returns(trajectory, values, self.settings.gamma)
         batch = trajectory.observation, trajectory.legal, trajectory.action, returns

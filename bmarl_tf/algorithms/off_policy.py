@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf import seeds
-from bmarl_tf.algorithms.settings import OffPolicySettings
+from bmarl_tf.algorithms.optimizer import adam, descend
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.actors import make_policy
 from bmarl_tf.ops import losses
 from bmarl_tf.ops.graphs import compiled
 from bmarl_tf.ops.value_scaler import ValueScaler
@@ -20,6 +21,7 @@ from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
 from bmarl_tf.training.replay import Replay, Transitions
 from bmarl_tf.training.trajectory import Trajectory
+from bmarl_tf.training.windows import Batch, Windows
 
 _STAGED_BYTES = 2**25  # of the batches that one compiled call takes
 _MOST_LOSSES = 16
@@ -31,18 +33,6 @@ def soft_update(targets: list[keras.Variable], lives: list[keras.Variable], tau:
         target.assign((1 - tau) * target.value + tau * live.value)
 
 
-def step_size(settings: OffPolicySettings) -> Any:
-    """learning_rate / (1 + updates / decay_updates).
-
-    It does not depend on the budget, so an extended run equals an unbroken one.
-    """
-    if not settings.decay_updates:
-        return settings.learning_rate
-    return keras.optimizers.schedules.InverseTimeDecay(
-        settings.learning_rate, settings.decay_updates, decay_rate=1.0
-    )
-
-
 class OffPolicy(Algorithm):
     """Stores each trajectory, and takes the gradient steps that the clock has earned.
 
@@ -52,6 +42,8 @@ class OffPolicy(Algorithm):
 
     replay: Replay
     ends_rounds_early = True
+    windows: Windows | None = None  # what it draws, in place of single transitions
+    always_windows = False  # even without memory
     as_team = False  # whether one value is fitted for the whole team
 
     def __init__(self, settings: Any, team: Team) -> None:
@@ -74,7 +66,9 @@ class OffPolicy(Algorithm):
     def learn(self, trajectory: Trajectory) -> dict[str, float]:
         """Algorithm 1, after its rollout: store, refit and draw, then update."""
         settings, replay = self.settings, self.replay
-        self.encoders.observe(trajectory.observation, trajectory.present)
+        self.encoders.observe(trajectory.observation, trajectory.present, trajectory.global_state)
+        if self.windows:
+            self.windows.add(replay.end, trajectory.step, trajectory.final, trajectory.memory)
         self.value_scaler.observe(*replay.add(trajectory))
         full = (trajectory.step > 0) & (trajectory.step % settings.schedule_steps == 0)
         end = self.clock + int((trajectory.final | full).sum())
@@ -100,24 +94,50 @@ class OffPolicy(Algorithm):
         rng, staged = self.generator(Purpose.UPDATE), self._staged()
         return [
             self._update(
-                self.sample(rng, staged),
+                self.batch(self.draw(rng, staged, self.batch_rows())),
                 seeds.stateless(rng, staged, 2),
                 np.int32(min(staged, count - done)),
             )
             for done in range(0, count, staged)
         ]
 
-    def sample(self, rng: np.random.Generator, batches: int) -> Any:
-        """A nest of arrays [batches, ...], of which `gradient_step` gets one batch at a time."""
-        return self.transitions(self.replay, self.replay.draw(rng, batches, self.batch_rows()))
+    def draw(self, rng: np.random.Generator, batches: int, steps: int) -> np.ndarray:
+        """For each batch, the rows of `steps` transitions, or the first of windows with as many."""
+        if not self.windows:
+            return self.replay.draw(rng, batches, steps)
+        return self.windows.draw(self.replay, rng, batches, math.ceil(steps / self.windows.length))
 
-    def transitions(self, replay: Replay, rows: np.ndarray) -> Transitions:
-        """Those of `rows`, with scaled rewards."""
-        settings, n_step = self.settings, self.settings.n_step
-        if replay is self.replay:  # Any other holds the present policy's own episodes.
-            n_step = np.where(replay.newest(rows, settings.n_step_share), n_step, 1)
-        batch = replay.transitions(rows, settings.gamma, n_step)
+    def batch(self, rows: np.ndarray) -> Any:
+        """The `Transitions` of `rows`, or with windows their `Batch`, with scaled rewards."""
+        own, replay = self.settings, self.replay
+        batch = (
+            self.windows.batch(replay, rows, own.gamma, self.n_step(rows))
+            if self.windows
+            else replay.transitions(rows, own.gamma, self.n_step(rows))
+        )
+        return self.scaled(batch)
+
+    def n_step(self, rows: np.ndarray) -> Any:
+        """The turns that each of `rows`' targets sums."""
+        own = self.settings
+        return np.where(self.replay.newest(rows, own.n_step_share), own.n_step, 1)
+
+    def scaled(self, batch: Any) -> Any:
         return batch._replace(reward=self.value_scaler.reward(batch.reward, batch.discount))
+
+    def transitions(self, batch: Transitions | Batch) -> Transitions:
+        """Under a tape, the critic's loss then teaches recurrent actors what to remember."""
+        return batch.transitions(self.policy) if isinstance(batch, Batch) else batch
+
+    def make_policies(self, **style: Any) -> None:
+        """Sets `policy` and `target_policy`, and `windows` if they are recurrent."""
+        own = self.settings
+        self.policy, self.target_policy = (
+            make_policy(self.encoders, own.hidden_size, own.memory == "gru", **style)
+            for _ in range(2)
+        )
+        if (size := self.policy.memory_size) or self.always_windows:
+            self.windows = Windows(self.team, own.num_envs, own.window, size)
 
     @abc.abstractmethod
     def gradient_step(self, batch: Any, seed: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -134,13 +154,11 @@ class OffPolicy(Algorithm):
         for target, weight in zip(self._targets, self.live_weights, strict=True):
             target.assign(weight)
         # Adam treats each weight alone, so one optimizer equals one per network.
-        self.optimizer = keras.optimizers.Adam(step_size(self.settings), global_clipnorm=clip)
-        self.optimizer.build(self.live_weights)
+        self.optimizer = adam(self.settings, self.live_weights, clip)
 
     def descend(self, gradients: list[Any]) -> None:
         """One step of Adam for the weights of `optimise`, and then of their targets."""
-        # An embedding's gradient is sparse, which Adam would treat in another way.
-        self.optimizer.apply([tf.convert_to_tensor(each) for each in gradients], self.live_weights)
+        descend(self.optimizer, gradients, self.live_weights)
         soft_update(self._targets, self.live_weights, self.settings.tau)
 
     def network_means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:

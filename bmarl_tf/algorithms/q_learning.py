@@ -1,4 +1,4 @@
-"""Double Q-learning of recurrent agents: IQL, and with a mixer VDN, QMIX and MMD-MIX.
+"""Double Q(λ)-learning: IQL, and with a mixer VDN, QMIX and MMD-MIX.
 
 L counts a window's steps and N agents.
 """
@@ -11,42 +11,26 @@ import tensorflow as tf
 from bmarl_tf.algorithms.off_policy import OffPolicy
 from bmarl_tf.algorithms.settings import MixingSettings, QSettings
 from bmarl_tf.envs.team import Team
-from bmarl_tf.networks.actors import make_policy
-from bmarl_tf.networks.encoders import Scaler
 from bmarl_tf.networks.mixers import Mixer
-from bmarl_tf.networks.policy import Policy
 from bmarl_tf.ops import distributions, losses
-from bmarl_tf.training.trajectory import Trajectory
+from bmarl_tf.ops.graphs import merged
+from bmarl_tf.ops.turns import lambda_returns
 from bmarl_tf.training.windows import Batch, Windows
 
 _GRADIENT_NORM = 10.0
-
-
-def unroll(
-    policy: Policy, observation: tf.Tensor, acted: tf.Tensor, memory: tf.Tensor
-) -> tf.Tensor:
-    """Q [L, batch, N, actions]. An agent's memory stands still where it has not `acted`."""
-
-    def step(carry: tuple, now: tuple) -> tuple:
-        values, memory = policy.logits(now[0], carry[1])
-        memory = tf.where(now[1][..., None], memory, carry[1])
-        return tf.ensure_shape(values, carry[0].shape), tf.ensure_shape(memory, carry[1].shape)
-
-    blank = tf.zeros([*acted.shape[1:], policy.team.actions])
-    return tf.scan(step, (observation, acted), (blank, memory))[0]
 
 
 class QLearning(OffPolicy):
     """Acts ε-greedily, and fits each agent's value to its own rewards."""
 
     Settings = QSettings
+    windows: Windows
+    always_windows = True
 
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
-        self.epsilon, width = tf.Variable(1.0), settings.hidden_size
-        self.policy = make_policy(self.encoders, width, recurrent=True, epsilon=self.epsilon)
-        self.target_policy = make_policy(self.encoders, width, recurrent=True)
-        self.windows = Windows(team, settings.num_envs, settings.window, width)
+        self.epsilon = tf.Variable(1.0)
+        self.make_policies(epsilon=self.epsilon, last_action=bool(settings.last_action))
         self.mixers = self.make_mixers()
         self.optimise(
             [self.policy, *self.mixers[:1]], [self.target_policy, *self.mixers[1:]], _GRADIENT_NORM
@@ -65,37 +49,44 @@ class QLearning(OffPolicy):
     def loss(self, fitted: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         return tf.square(fitted - target)[..., 0]
 
-    def learn(self, trajectory: Trajectory) -> dict[str, float]:
-        self.windows.add(self.replay.end, trajectory.step, trajectory.final, trajectory.memory)
-        return super().learn(trajectory)
-
     def refresh(self, before: int) -> dict[str, float]:
         settings = self.settings
         done = min((self.clock - settings.warmup) / settings.epsilon_episodes, 1)
         self.epsilon.assign(1 + done * (settings.epsilon - 1))
         return {}
 
-    def sample(self, rng: np.random.Generator, batches: int) -> Batch:
-        own = self.settings
-        shape = batches, own.batch_episodes
-        batch = self.windows.sample(self.replay, rng, shape, gamma=own.gamma, n_step=own.n_step)
-        return batch._replace(reward=self.value_scaler.reward(batch.reward, batch.discount))
+    def draw(self, rng: np.random.Generator, batches: int, steps: int) -> np.ndarray:
+        return self.windows.draw(self.replay, rng, batches, self.settings.batch_episodes)
+
+    def n_step(self, rows: np.ndarray) -> int:
+        return 1
+
+    def td_target(self, batch: Batch, best: tf.Tensor) -> tf.Tensor:
+        """Peng's Q(λ) along the turns, from the fitted values of the `best` actions.
+
+        `best` is [L + 1, batch, N or 1, size], and the result is the same for L rows.
+        """
+        acted = batch.action >= 0
+        acted = tf.reduce_any(acted, -1, keepdims=True) if self.as_team else acted
+        waiting, counted = ~acted & ~batch.final[..., None], batch.counted
+        goes_on = tf.pad(tf.cast(counted[1:], tf.float32), [[0, 1], [0, 0], [0, 0]])
+        terms = (
+            tf.where(counted, batch.reward, 0.0),
+            tf.where(counted, batch.discount, 1.0),
+            tf.where(waiting[1:], 1.0, self.settings.td_lambda * goes_on),
+        )
+        return lambda_returns(*(values[..., None] for values in terms), best[1:])
 
     def gradient_step(self, batch: Batch, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        acted = batch.action >= 0
+        acted, window = batch.action >= 0, (batch.observation, batch.action, batch.memory)
         with tf.GradientTape() as tape:
-            values = unroll(self.policy, batch.observation, acted, batch.memory)
+            values, _ = self.policy.unroll(*window)
             with tape.stop_recording():
-                targets = unroll(self.target_policy, batch.observation, acted, batch.memory)
-                best = losses.double_q(values, targets, batch.legal)
-                ahead = tf.transpose(self.fitted(best, batch.present, batch, True), [1, 2, 0, 3])
-                ahead = tf.gather(ahead, tf.transpose(batch.end, [1, 2, 0]), batch_dims=2)
-                ahead = tf.transpose(ahead, [2, 0, 1, 3])
-                td_target = batch.reward[..., None] + batch.discount[..., None] * ahead
+                best = losses.double_q(values, self.target_policy.unroll(*window)[0], batch.legal)
+                td_target = self.td_target(batch, self.fitted(best, batch.present, batch, True))
             taken = distributions.taken(values, batch.action)
             error = self.loss(self.fitted(taken, acted, batch, False)[:-1], td_target)
-            rows = (tf.reshape(x, [-1, x.shape[-1]]) for x in (error, batch.counted))
-            loss = tf.reduce_mean(self.network_means(*rows))
+            loss = tf.reduce_mean(self.network_means(merged(error), merged(batch.counted)))
         self.descend(tape.gradient(loss, self.live_weights))
         return {"critic_loss": loss}
 
@@ -115,31 +106,18 @@ class MixingQLearning(QLearning):
     def make_mixers(self) -> list[Any]:
         team = self.team
         self.mixer: Mixer = self.settings.mixer()
-        self.state_scaler = (
-            Scaler(team.state_size, "state_scaling", self.settings.linear_range)
-            if team.state_size
-            else None
-        )
         size = team.state_size or team.size * team.obs_dim
         return [self.mixer.model(team.size, size) for _ in range(2)]
-
-    def learn(self, trajectory: Trajectory) -> dict[str, float]:
-        if self.state_scaler:
-            self.state_scaler.observe(trajectory.global_state.reshape(-1, self.team.state_size))
-        return super().learn(trajectory)
 
     def fitted(
         self, values: tf.Tensor, present: tf.Tensor, batch: Batch, target: bool
     ) -> tf.Tensor:
-        team, (steps, windows, _) = self.team, present.shape
-        present = tf.reshape(present, [-1, team.size])
-        if self.state_scaler:
-            state = self.state_scaler(tf.reshape(batch.global_state, [-1, team.state_size]))
+        encoders, (steps, windows, _), present = self.encoders, present.shape, merged(present)
+        if encoders.state_scaler:
+            state = encoders.state_scaler(merged(batch.global_state))
         else:
-            rows = tf.reshape(batch.observation, [-1, team.size, team.obs_dim])
-            scaled = self.encoders.sharing.join(self.encoders.scaled(rows))
-            state = tf.reshape(tf.where(present[..., None], scaled, 0.0), [steps * windows, -1])
-        values = tf.where(present, tf.reshape(values, present.shape), 0.0)
+            state = encoders.side_by_side(merged(batch.observation), present)
+        values = tf.where(present, merged(values), 0.0)
         mixed = self.mixers[target]([values, state])
         return tf.reshape(mixed, [steps, windows, 1, mixed.shape[-1]])
 

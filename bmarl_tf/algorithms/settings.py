@@ -9,7 +9,7 @@ from typing import Any
 from bmarl_tf.bayes.settings import PosteriorSettings
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks import settings as networks
-from bmarl_tf.settings import Part, Settings, setting
+from bmarl_tf.settings import Part, Scope, Settings, setting
 from bmarl_tf.training.settings import AlgorithmSettings
 
 HEADS = {
@@ -27,13 +27,39 @@ MIXERS = {
 }
 
 
-class OffPolicySettings(AlgorithmSettings):
-    applies_to = "off-policy learners"
+_HEAD = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
+_TD_LAMBDA = setting(0.9, "Weight λ of each further step in a λ-return.", 0, 1)
+_LEARNED_WEIGHTS = setting(False, "Weigh the Integrator's mean over the others by attention.")
 
-    n_step: int = setting(3, "Rewards that a target sums before it bootstraps.", 1, 1000)
+
+class LearnerSettings(AlgorithmSettings):
+    memory: str = setting("none", "What the actors remember with.", choices=("none", "gru"))
     decay_updates: int = setting(
         0, "Updates by which the step size has halved; 0 keeps it constant.", 0, 10**9
     )
+
+
+class PpoSettings(LearnerSettings):
+    applies_to = "PPO learners"
+
+    head: Any = _HEAD
+    td_lambda: float = _TD_LAMBDA
+    rollout_length: int = setting(32, "Steps that each copy plays in a round.", 1, 4096)
+    epochs: int = setting(2, "Passes over each round's steps.", 1, 100)
+    minibatches: int = setting(4, "Gradient steps per epoch.", 1, 1024)
+    clip_ratio: float = setting(
+        0.2, "An action's probability gains nothing beyond 1 ± this.", 0, 10
+    )
+    entropy_bonus: float = setting(0.01, "Weight of the entropy, against scaled advantages.", 0, 10)
+
+
+class BmarlPpoSettings(PpoSettings):
+    learned_weights: bool = _LEARNED_WEIGHTS
+
+
+class OffPolicySettings(LearnerSettings):
+    applies_to = "off-policy learners"
+
     tau: float = setting(0.005, "Share τ of the way that targets move per update.", 1e-6, 1)
     reward_outliers: str = setting(
         "none",
@@ -52,13 +78,15 @@ class OffPolicySettings(AlgorithmSettings):
         0, "Warm-up also lasts until replay holds this many steps.", 0, 10**10
     )
     buffer_size: int = setting(200_000, "Transitions that replay holds at most.", 1, 10**10)
+    window: int = setting(32, "Steps that a gradient runs back through memory, at most.", 1, 10**4)
 
 
 class ActorCriticSettings(OffPolicySettings):
     applies_to = "actor-critics"
 
-    head: Any = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
+    head: Any = _HEAD
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)
+    n_step: int = setting(3, "Rewards that a target sums before it bootstraps.", 1, 1000)
     n_step_share: float = setting(
         1.0, "The newest share of replay that gets n_step targets; the rest get one step.", 0, 1
     )
@@ -95,7 +123,7 @@ class BmarlSettings(SoftActorCriticSettings):
     applies_to = "BMARL"
 
     feature_leak: float = setting(0.2, "Slope of the Integrator's last ReLU below zero.", 0, 1)
-    learned_weights: bool = setting(False, "Weigh Eq. 7's mean over the others by attention.")
+    learned_weights: bool = _LEARNED_WEIGHTS
 
 
 class QSettings(OffPolicySettings):
@@ -106,7 +134,12 @@ class QSettings(OffPolicySettings):
         1000, "Episodes over which ε falls from 1, after warm-up.", 1, 10**8
     )
     batch_episodes: int = setting(16, "Episodes, or windows of them, per gradient step.", 1, 4096)
-    window: int = setting(128, "Steps that a gradient runs back through, at most.", 1, 10**4)
+    last_action: bool = setting(
+        True,
+        "An agent's last action is an input of its GRU.",
+        only=Scope("Q-learners with memory", lambda values: values["memory"] == "gru"),
+    )
+    td_lambda: float = _TD_LAMBDA
 
 
 class MixingSettings(QSettings):

@@ -12,10 +12,10 @@ from bmarl_tf.algorithms.off_policy import OffPolicy
 from bmarl_tf.algorithms.settings import BmarlSettings, SoftActorCriticSettings
 from bmarl_tf.bayes.head import BayesianHead
 from bmarl_tf.envs.team import Team
-from bmarl_tf.networks.actors import make_policy
 from bmarl_tf.networks.attention import attention_critic
+from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
-from bmarl_tf.networks.integrator import integrator
+from bmarl_tf.networks.integrator import action_inputs, integrator
 from bmarl_tf.ops import distributions, losses
 from bmarl_tf.ops.graphs import compiled
 from bmarl_tf.seeds import Purpose
@@ -32,7 +32,7 @@ class SoftActorCritic(OffPolicy):
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
         sharing, width = self.encoders.sharing, settings.hidden_size
-        self.policy, self.target_policy = (make_policy(self.encoders, width) for _ in range(2))
+        self.make_policies()
         self.critic, self.target_critic = self.make_critic(), self.make_critic()
         actions = sharing.per_network(team.n_actions)
         self.head: Head = settings.head(Layout(sharing, actions, width, settings.gamma))
@@ -53,33 +53,37 @@ class SoftActorCritic(OffPolicy):
         rng, replay, every = self.generator(Purpose.REFIT), self.replay, head.settings.refit_every
         if before <= self.settings.warmup or self.clock // every > before // every:
             head.outlier_share.assign(self.value_scaler.outlier_share)
-            rows = replay.draw(rng, head.settings.refit_size)
-            batch = self.transitions(replay, rows)
-            recent = replay.newest(rows, _RECENT)
-            action = np.where(batch.counted, batch.action, -1)
-            features, target, error = self.regression_rows(batch, seeds.stateless(rng))
-            head.refit(features, target, error, action, recent, replay.steps)
+            [rows] = self.draw(rng, 1, head.settings.refit_size)
+            features, target, error, action = self.regression_rows(
+                self.batch(rows), seeds.stateless(rng)
+            )
+            recent = np.resize(replay.newest(rows, _RECENT), len(action))  # A window's are alike.
+            head.refit(features, target, error, action.numpy(), recent[:, None], replay.steps)
         return {"posterior_std": head.draw(seeds.stateless(rng))}
 
     def td_target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
         """y [batch, N, 1], or the head's kind of it, from the target networks and w̄."""
-        log_policy, _ = self.target_policy(batch.next_observation, batch.next_legal)
+        log_policy, _ = self.target_policy(
+            batch.next_observation, batch.next_legal, batch.next_memory
+        )
         action = distributions.sample(log_policy, seed)
-        features = self.target_critic([batch.next_observation, action, batch.next_present])
+        features = feed(self.target_critic, **batch.later(action))
         outputs, alpha = self.head.outputs(features, target=True), self._faded(self.settings.alpha)
         return self.head.target(batch.reward, batch.discount, outputs, log_policy, alpha)
 
-    def gradient_step(self, batch: Transitions, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        settings, head, present = self.settings, self.head, batch.action >= 0
-        target = self.td_target(batch, seed[0])
+    def gradient_step(self, drawn: Any, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        settings, head = self.settings, self.head
 
         def criticise(action: tf.Tensor) -> tf.Tensor:
-            return head.outputs(self.critic([batch.observation, action, present]))
+            return head.outputs(feed(self.critic, **batch.now() | {"action": action}))
 
         with tf.GradientTape() as tape:
+            batch = self.transitions(drawn)
+            with tape.stop_recording():
+                target, present = self.td_target(batch, seed[0]), batch.action >= 0
             outputs = criticise(batch.action)
             error = head.loss(head.taken(outputs, batch.action), target)
-            logits, _ = self.policy.logits(batch.observation)
+            logits, _ = self.policy.logits(batch.observation, batch.memory)
             log_policy = distributions.log_policy(logits, batch.legal)
             if settings.fresh_actions:
                 with tape.stop_recording():
@@ -108,12 +112,14 @@ class SoftActorCritic(OffPolicy):
             needs |= head.posterior.memory_needs() | {"refits; lower refit_size": 6 * features}
         return needs
 
-    def _regression_rows(self, batch: Transitions, seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """The features [batch, N, width], and the target and the mean's error [batch, N]."""
-        features = self.critic([batch.observation, batch.action, batch.action >= 0])
+    def _regression_rows(self, drawn: Any, seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """The features [batch, N, width], then [batch, N]: the target, the mean's error, and the
+        action, which is -1 without a target."""
+        batch = self.transitions(drawn)
+        features = feed(self.critic, **batch.now())
         value = self.head.taken(self.head.outputs(features, target=True), batch.action)[..., 0]
         target = self.td_target(batch, seed)[..., 0]
-        return features, target, value - target
+        return features, target, value - target, tf.where(batch.counted, batch.action, -1)
 
     def _fading(self) -> tf.Tensor:
         """The updates so far, in units of `fade_updates`."""
@@ -128,14 +134,13 @@ class Bmarl(SoftActorCritic):
     Settings = BmarlSettings
 
     def make_critic(self) -> keras.Model:
-        own = self.settings
+        own, inputs = self.settings, action_inputs(self.encoders, self.policy.memory_size)
         return integrator(
-            self.encoders, own.encoder_size, own.hidden_size, own.feature_leak, own.learned_weights
+            inputs, own.encoder_size, own.hidden_size, own.feature_leak, own.learned_weights
         )
 
 
 class Maac(SoftActorCritic):
     def make_critic(self) -> keras.Model:
-        return attention_critic(
-            self.encoders, self.settings.encoder_size, self.settings.hidden_size
-        )
+        inputs = action_inputs(self.encoders, self.policy.memory_size)
+        return attention_critic(inputs, self.settings.encoder_size, self.settings.hidden_size)

@@ -83,6 +83,9 @@ def _q_learner(name: str, kind: type[Settings]) -> Part:
     learner = _learner(
         f"q_learning:{name}",
         kind,
+        memory="gru",
+        window=128,
+        td_lambda=0.6,
         share_roles=True,
         agent_ids=True,
         learning_rate=2e-3,
@@ -92,14 +95,26 @@ def _q_learner(name: str, kind: type[Settings]) -> Part:
         schedule_steps=128,  # An update reads whole windows.
         **_BASELINE,
     )
-    return learner.tuned_on(*PARTICLES, gamma=0.9).tuned_on(
+    return learner.tuned_on(*PARTICLES, gamma=0.9, td_lambda=0.0).tuned_on(
         _COMMUNICATION, gamma=0.8, learning_rate=5e-3, tau=0.1, epsilon=0.05
     )
 
 
 _MIXING = _q_learner("MixingQLearning", settings.MixingSettings)
 
+
+def _ppo(name: str, kind: type[Settings], **defaults: Any) -> Part:
+    shared = {"share_roles": True, "agent_ids": True, "num_envs": 32, "learning_rate": 1e-3}
+    shared |= {"linear_range": 3.0, "checkpoint_every": 20_000, "atom_range": 6.0}
+    posterior = {"forgetting": 0.9, "prior_variance": 0.01, "noise_variance": 0.1}
+    posterior |= {"tune_noise": True, "refit_size": 256}
+    return _learner(f"ppo:{name}", kind, **shared | posterior | defaults)
+
+
 ALGORITHMS = {
+    "bmarl_ppo": _ppo("BmarlPpo", settings.BmarlPpoSettings),
+    "mappo": _ppo("Mappo", settings.PpoSettings, head="point"),
+    "ippo": _ppo("Ippo", settings.PpoSettings, head="point"),
     "bmarl": _BMARL,
     "bmarl_plus": _BMARL_PLUS,
     "bmarl_no_entropy": _BMARL.with_defaults(alpha=0),

@@ -37,6 +37,9 @@ class BayesianHead(Head):
         layers = [functools.partial(losses.action_values, weights=own) for own in weights]
         return self.layout.sharing.apply(layers, features)[..., None]
 
+    def estimate(self, features: tf.Tensor) -> tf.Tensor:
+        return self.outputs(features, target=True)
+
     def loss(self, taken: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         error = super().loss(taken, target)
         return self._weights(error) * error
@@ -54,16 +57,17 @@ class BayesianHead(Head):
         error: tf.Tensor,
         action: np.ndarray,
         recent: np.ndarray,
-        held: int,
-    ) -> None:
+        held: int = 0,
+    ) -> tf.Tensor:
         """Fits `features` [batch, N, width] to `target`, on which the mean now makes `error`.
 
         Those two and `action` are [batch, N]; action -1 leaves a row out. The errors of the rows
-        that are `recent`, bool [batch], count as those to expect. Replay has `held` transitions.
+        that are `recent`, bool [batch, N or 1], count as those to expect. Replay has `held`
+        transitions. Returns the weights' typical standard deviation.
         """
-        rows, agents = np.nonzero((action >= 0) & recent[:, None])
+        rows, agents = np.nonzero((action >= 0) & recent)
         self.residuals.add(self.layout.sharing.owner[agents], np.asarray(error)[rows, agents])
-        self._refit(features, target, error, action, np.int64(held))
+        return self._refit(features, target, error, action, np.int64(held))
 
     def _weighted_refit(
         self,
@@ -72,7 +76,7 @@ class BayesianHead(Head):
         error: tf.Tensor,
         action: tf.Tensor,
         held: tf.Tensor,
-    ) -> None:
+    ) -> tf.Tensor:
         sharing, weight = self.layout.sharing, self._weights(error**2)
         if self.settings.tune_noise:
             weighted = losses.group_means(weight * error**2, action >= 0, sharing.membership)
@@ -80,6 +84,7 @@ class BayesianHead(Head):
         # Weighted least squares is plain least squares on rows scaled by the weights' roots.
         root, network = tf.sqrt(weight), sharing.owner.astype(np.int32)
         self.posterior.refit(features * root[..., None], target * root, network, action, held)
+        return self.posterior.spread()
 
     def _weights(self, squared_error: tf.Tensor) -> tf.Tensor:
         """How much each row counts under the noise. Both [batch, N]."""

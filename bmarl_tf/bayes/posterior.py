@@ -153,6 +153,9 @@ class Posterior(Stateful):
         A failed Cholesky raises nothing, so the result is NaN unless the draw is finite.
         """
         drawn = self.drawn.assign(self.distribution().sample(seed=seed))
+        return tf.where(tf.reduce_all(tf.math.is_finite(drawn)), self.spread(), np.nan)
+
+    def spread(self) -> tf.Tensor:
+        """The weights' typical standard deviation."""
         deviation = tf.sqrt(tf.reduce_mean(tf.reduce_sum(tf.square(self.scale), -1), -1))
-        spread = tf.reduce_sum(tf.where(self._real, deviation, 0.0)) / self._real.sum()
-        return tf.where(tf.reduce_all(tf.math.is_finite(drawn)), spread, np.nan)
+        return tf.reduce_sum(tf.where(self._real, deviation, 0.0)) / self._real.sum()

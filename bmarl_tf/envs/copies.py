@@ -1,6 +1,7 @@
 """Copies of a Python environment, stepped in turn. It does not load TensorFlow."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmarl_tf import plugins
-from bmarl_tf.envs import results, sources
+from bmarl_tf.envs import global_state, results, sources
 from bmarl_tf.envs.results import EVERYONE, BadResultError
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.spaces import Spaces, mask_in
@@ -22,6 +23,7 @@ class Steps(NamedTuple):
     observation: np.ndarray  # each agent's latest
     legal: np.ndarray
     present: np.ndarray
+    global_state: np.ndarray
     reward: np.ndarray
     terminated: np.ndarray
     final: np.ndarray
@@ -68,6 +70,7 @@ class Copies:
             observation=np.zeros((count, team.size, team.obs_dim), np.float32),
             legal=np.tile(self._real, (count, 1, 1)),
             present=np.zeros((count, team.size), bool),
+            global_state=np.zeros((count, 0), np.float32),
             reward=np.zeros((count, team.size), np.float32),
             terminated=np.zeros((count, team.size), bool),
             final=np.zeros(count, bool),
@@ -77,6 +80,16 @@ class Copies:
         self._unseen = np.zeros((count, team.size), bool)  # has seen nothing since it last acted
         self._playing: list[set[Any]] = [set() for _ in range(count)]
         self._last_infos: list[dict[Any, Any]] = [{} for _ in range(count)]
+        if settings.global_state and global_state.is_defined(self._envs[0]):
+            with self._placed("a first reset, to see its state()"):
+                self._reset(0, seed=0)
+                seen = [
+                    own[:size]
+                    for own, size in zip(self._now.observation[0], team.obs_dims, strict=True)
+                ]
+                size = global_state.useful_size(self._envs[0], np.concatenate(seen))
+            self.team = dataclasses.replace(team, state_size=size)
+            self._now = self._now._replace(global_state=np.zeros((count, size), np.float32))
 
     def step(self, actions: np.ndarray, seeds: np.ndarray, episodes: np.ndarray) -> Steps:
         """Resets the copies whose seed [C] is not -1, and steps those with an action [C, N].
@@ -186,6 +199,8 @@ class Copies:
     ) -> None:
         """Takes the observations of those `present`, and of any `movers` who now wait or leave."""
         self._now.present[copy] = False
+        if size := self.team.state_size:
+            self._now.global_state[copy] = global_state.read(self._envs[copy], size)
         for agent in present:
             if agent not in self._index:
                 raise BadResultError(f"{agent} is in play but not in possible_agents")

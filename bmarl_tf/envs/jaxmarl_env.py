@@ -88,7 +88,7 @@ class JaxMarlEnv(CompiledEnv):
             key = jax.random.PRNGKey(0)
             observations, state = jax.eval_shape(self._begin, key)
             self._leaves, self._tree = jax.tree.flatten(state)
-            team = self._describe(observations, state, settings.action_bins)
+            team = self._describe(observations, state, settings)
             super().__init__(team, settings.num_envs, settings.max_episode_steps)
             self._masked = set(team.masks)  # A run that plays here may add its own to the team's.
             start, _ = jax.eval_shape(self._reset_one, key)
@@ -143,7 +143,7 @@ class JaxMarlEnv(CompiledEnv):
         by_agent = isinstance(observations, Mapping)
         return dict(observations if by_agent else enumerate(observations)), state
 
-    def _describe(self, observations: dict[Any, Any], state: Any, action_bins: int) -> Team:
+    def _describe(self, observations: dict[Any, Any], state: Any, settings: EnvSettings) -> Team:
         """The team, from the shapes that `reset` gives."""
         env, names, spaces = self._env, tuple(map(str, self._env.agents)), []
         for agent in env.agents:
@@ -154,7 +154,9 @@ class JaxMarlEnv(CompiledEnv):
                 )
             try:
                 seen = _observation_space(observations[agent], env.observation_space(agent))
-                spaces.append(Spaces.of(seen, _gymnasium(env.action_space(agent)), action_bins))
+                spaces.append(
+                    Spaces.of(seen, _gymnasium(env.action_space(agent)), settings.action_bins)
+                )
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
         given, masks = jax.eval_shape(self._masks, observations, state), {}
@@ -168,7 +170,8 @@ class JaxMarlEnv(CompiledEnv):
                     "%s's mask is ignored, as it has shape %s for %d actions",
                     *(name, mask.shape, len(own.table)),
                 )
-        state_size = observations[_WORLD_STATE].size if _WORLD_STATE in observations else 0
+        has_state = settings.global_state and _WORLD_STATE in observations
+        state_size = observations[_WORLD_STATE].size if has_state else 0
         return Team(names, tuple(map(role_of, names)), tuple(spaces), 0, masks, state_size)
 
     def _masks(self, observations: Any, state: Any) -> list[Any]:

@@ -130,6 +130,7 @@ class PythonEnv(Env):
             "observation": (tf.float32, [*agents, team.obs_dim]),
             "legal": (tf.bool, [*agents, team.actions]),
             "present": (tf.bool, agents),
+            "global_state": (tf.float32, [copies, team.state_size]),
             "reward": (tf.float32, agents),
             "terminated": (tf.bool, agents),
             "final": (tf.bool, [copies]),
@@ -140,7 +141,7 @@ class PythonEnv(Env):
         for output, (_, shape) in zip(outputs, specs.values(), strict=True):
             output.set_shape(shape)
         fields = dict(zip(specs, outputs, strict=True))
-        return TimeStep(**fields, raw_reward=fields["reward"], global_state=tf.zeros([copies, 0]))
+        return TimeStep(**fields, raw_reward=fields["reward"])
 
     def _reset(self, seed: np.ndarray) -> list[np.ndarray]:
         self._seed, self._episodes = seed.copy(), np.arange(self.copies) + 1 - self.copies

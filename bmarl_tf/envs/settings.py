@@ -50,6 +50,9 @@ class EnvSettings(Settings):
     max_episode_steps: int = setting(
         10_000, "An episode is truncated here.", 1, 10**7, only=OUTSIDE
     )
+    global_state: bool = setting(
+        True, "Critics and mixers see the environment's own state, if it has one.", only=OUTSIDE
+    )
     workers: int = setting(
         0, "Processes that step the copies; 0 is this one.", 0, 1024, only=OUTSIDE, on_resume=True
     )

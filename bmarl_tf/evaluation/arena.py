@@ -22,7 +22,7 @@ class Arena:
     """Each copy has a fixed quota of episodes, as the first to finish would be the short ones.
 
     Episode number e is the (e // copies)-th of copy e % copies, and its start follows from the
-    seed and that number.
+    seed and that number. With `rows`, every trajectory has that many.
     """
 
     def __init__(
@@ -32,13 +32,14 @@ class Arena:
         episodes: int,
         run: object,
         fixed: np.ndarray | None = None,
+        rows: int | None = None,
     ) -> None:
         team, most = policy.team, settings.num_envs
         if not is_outside(settings.env):
             most = max(1, _BATCH_BYTES // (team.step_bytes * max(team.episode_length, ROWS)))
         copies = math.ceil(episodes / math.ceil(episodes / most))
         self.env, self.episodes = make_env(settings.replace(num_envs=copies), team, run), episodes
-        self._rollout = Rollout(self.env, policy, ROWS, fixed)
+        self._rollout, self._whole = Rollout(self.env, policy, rows or ROWS, fixed), bool(rows)
         # A compiled batch draws all its starts from one seed, so it starts again for each episode.
         self._quota = 1 if self.env.compiled else math.ceil(episodes / copies)
 
@@ -73,7 +74,8 @@ class Arena:
         ended = np.zeros(copies, int)
         self._rollout.start(rng)
         while left := np.maximum(self._quota - ended, 0).sum():
-            final = (trajectory := self._rollout.play(rng, left)).final
+            trajectory = self._rollout.play(rng) if self._whole else self._rollout.play(rng, left)
+            final = trajectory.final
             before = ended + final.cumsum(0) - final
             numbers = first + before * copies + np.arange(copies)
             yield (

@@ -7,43 +7,36 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bmarl_tf import inheritance, seeds
+from bmarl_tf import inheritance
 from bmarl_tf.evaluation.arena import Arena
 from bmarl_tf.evaluation.match import Match
 from bmarl_tf.evaluation.scores import ratio
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.storage.figures import COLOURS, save_png
-from bmarl_tf.training.replay import Replay
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 HEADLINE = 0.9
-_VALUES_PER_BATCH = 2**20
 
 
 def _covered(match: Match, episodes: int, seed: int) -> np.ndarray:
     """[episodes, N, levels + 1]: each agent's targets within each interval, then all of them."""
     run, team, critic = match.run, match.run.team, match.run.critic
     rng, counts = np.random.default_rng(seed), np.zeros((episodes, team.size, len(LEVELS) + 1))
-    size = min(max(_VALUES_PER_BATCH // (team.size * max(team.actions, team.obs_dim)), 1), 1024)
     fixed = np.isin(team.agents, inheritance.fixed_agents(run.config, team))
-    arena = Arena(match.env_settings(), match.policy(), episodes, run.path, fixed)
-    with contextlib.closing(arena):
+    settings, rows = match.env_settings(), run.config.rollout_length
+    with contextlib.closing(
+        Arena(settings, match.policy(), episodes, run.path, fixed, rows)
+    ) as arena:
+        critic.require_inputs_of(arena.env.team)
         for batch in arena.batches(seed, Purpose.EVALUATE):
-            replay, numbered = Replay(team, arena.env.copies, 2**40), []
-            for trajectory, numbers in batch:
-                replay.add(trajectory)
-                numbered.append(numbers.ravel())
-            episode = np.concatenate(numbered)
-            wanted = np.flatnonzero(episode >= 0)
-            for rows in np.split(wanted, range(size, len(wanted), size)):
-                padded = np.resize(rows, size)  # One shape compiles once.
-                within = critic.covers(replay, padded, np.array(LEVELS), seeds.stateless(rng))
-                np.add.at(counts, episode[rows], within[: len(rows)])
+            for episode, errors in critic.errors(batch, rng):
+                within = critic.covers(errors, np.array(LEVELS))
+                np.add.at(counts, episode[episode >= 0], within[episode >= 0])
     return counts
 
 
 def calibrate(match: Match, episodes: int, seed: int) -> dict[str, Any]:
-    """The share of Eq. 13's targets within each central interval, overall and by role.
+    """The share of the critic's targets within each central interval, overall and by role.
 
     Rewards have the faults that the run was trained under, as its noise model is of those.
     """

@@ -71,7 +71,7 @@ class Match:
             "action_drop",
         ]
         if place.outside and own.outside:
-            names += ["env_kwargs", "action_bins", "max_episode_steps", "workers"]
+            names += ["env_kwargs", "action_bins", "max_episode_steps", "global_state", "workers"]
         settings = {k: getattr(own, k) for k in names + ["env_kwargs"] * (place.env == own.env)}
         settings |= {
             k: v for k, v in vars(self).items() if k in EnvSettings.declared() and v is not None

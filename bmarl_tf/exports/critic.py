@@ -11,47 +11,55 @@ from bmarl_tf.exports.agents import Agent
 from bmarl_tf.networks.standalone import action_table, legal_from
 from bmarl_tf.run import Run
 
+STATE = "state"
 
-def _specs(agent: Agent, may_be_absent: bool) -> dict[str, tf.TensorSpec]:
+
+def _specs(agent: Agent, run: Run) -> dict[str, tf.TensorSpec]:
     table, prefix = action_table(agent.spaces), f"{agent.key}_"
-    more = {"action": ([None, *table.shape[1:]], table.dtype)}
-    more |= {"present": ([None], np.dtype("float32"))} if may_be_absent else {}
+    more = (
+        {"action": ([None, *table.shape[1:]], table.dtype)} if "action" in run.critic.inputs else {}
+    )
+    more |= {"present": ([None], np.dtype("float32"))} if run.config.outside else {}
     named = {prefix + name: tf.TensorSpec(*spec, prefix + name) for name, spec in more.items()}
     return agent.specs(prefix) | named
 
 
-def _padded(agent: Agent, inputs: dict[str, tf.Tensor], run: Run) -> list[tf.Tensor]:
+def _own_inputs(agent: Agent, inputs: dict[str, tf.Tensor], run: Run) -> dict[str, tf.Tensor]:
     """One agent's part of what `Critic.values` takes. An action counts as the nearest known."""
-    table, prefix = (
-        np.float32(agent.spaces.table).reshape(len(agent.spaces.table), -1),
-        f"{agent.key}_",
-    )
-    given = tf.reshape(tf.cast(inputs[f"{prefix}action"], tf.float32), [-1, 1, table.shape[1]])
-    distance = tf.reduce_sum(tf.abs(given - table), 2)
-    action = tf.argmin(distance, 1, tf.int32)
-    legal = legal_from(inputs.get(prefix + MASK, tf.ones_like(distance)))
-    return [
-        tf.pad(
-            inputs[f"{prefix}observation"], [[0, 0], [0, run.team.obs_dim - agent.spaces.obs_dim]]
-        ),
-        tf.pad(legal, [[0, 0], [0, run.team.actions - len(table)]]),
-        action,
-        inputs.get(f"{prefix}present", tf.ones_like(action)) > 0,
-    ]
+
+    def given(name: str, otherwise: Any = None) -> Any:
+        return inputs.get(f"{agent.key}_{name}", otherwise)
+
+    def padded(values: tf.Tensor, size: int) -> tf.Tensor:
+        return tf.pad(values, [[0, 0], [0, size - values.shape[1]]])
+
+    table = np.float32(agent.spaces.table).reshape(len(agent.spaces.table), -1)
+    ones = tf.ones_like(given("observation")[:, :1])
+    own = {
+        "observation": padded(given("observation"), run.team.obs_dim),
+        "legal": padded(legal_from(given(MASK, ones * np.ones(len(table), "f"))), run.team.actions),
+        "present": given("present", ones[:, 0]) > 0,
+    }
+    if "memory" in run.critic.inputs:
+        own["memory"] = padded(given("memory", ones[:, :0]), run.team_policy.memory_size)
+    if "action" in run.critic.inputs:
+        action = tf.reshape(tf.cast(given("action"), tf.float32), [-1, 1, table.shape[1]])
+        own["action"] = tf.argmin(tf.reduce_sum(tf.abs(action - table), 2), 1, tf.int32)
+    return own
 
 
 def signature(run: Run, agents: Sequence[Agent]) -> Any:
-    critic = run.critic
-
     def values(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        parts = zip(*(_padded(agent, inputs, run) for agent in agents), strict=True)
+        parts = [_own_inputs(agent, inputs, run) for agent in agents]
+        team = {name: tf.stack([part[name] for part in parts], 1) for name in parts[0]}
+        figures = run.critic.values(team | {"global_state": inputs.get(STATE)})
         return {
-            f"{agent.key}_{name}": figures[:, index, : len(agent.spaces.table)]
-            for name, figures in critic.values(*(tf.stack(part, 1) for part in parts))
-            ._asdict()
-            .items()
+            f"{agent.key}_{name}": own
             for index, agent in enumerate(agents)
+            for name, own in figures.of(index, len(agent.spaces.table))._asdict().items()
         }
 
-    specs = {k: v for agent in agents for k, v in _specs(agent, run.config.outside).items()}
+    specs = {k: v for agent in agents for k, v in _specs(agent, run).items()}
+    if "global_state" in run.critic.inputs:
+        specs[STATE] = tf.TensorSpec([None, run.team.state_size], name=STATE)
     return tf.function(values, autograph=False).get_concrete_function(**specs)

@@ -4,29 +4,52 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from bmarl_tf.networks.encoders import Encoders, dense, narrow_dense
+from bmarl_tf.networks.encoders import Encoders, dense, narrow_dense, normalised_relu
 from bmarl_tf.networks.policy import Policy, Seat
 
+_FIRST_LOGITS = 0.01  # of their usual size, so that a normalised actor starts all but uniform
 
-def actor(encoders: Encoders, network: int, width: int, recurrent: bool) -> keras.Model:
-    """Two hidden layers, of which the second may be a GRU.
+
+def _remembered(inputs: dict, hidden: tf.Tensor, width: int, last_actions: int) -> tf.Tensor:
+    """A GRU's next state. It adds "memory" to `inputs`: its state, then any last action."""
+    inputs["memory"] = state = keras.Input((width + last_actions,), name="memory")
+    if last_actions:
+        state, hidden = state[:, :width], ops.concatenate([hidden, state[:, width:]], -1)
+    return keras.layers.GRUCell(width, name="gru")(hidden, [state])[0]
+
+
+def actor(
+    encoders: Encoders,
+    network: int,
+    width: int,
+    recurrent: bool,
+    last_action: bool = False,
+    normalised: bool = False,
+) -> keras.Model:
+    """Two hidden layers. If `recurrent`, the second is a GRU.
+
+    A `normalised` actor has layer normalisation, and its GRU is half as wide and is a further
+    input of the second layer, so that it learns what needs no memory as fast as without one.
 
     Inputs: a raw "observation" [batch, obs_dim], and perhaps "agent_id" [batch] and "memory"
-    [batch, width]. Outputs: "logits" [batch, actions], and perhaps "next_memory".
+    [batch, size]. Outputs: "logits" [batch, actions], and perhaps "next_memory".
     """
     spaces, outputs = encoders.spaces[network], {}
     inputs = {"observation": keras.Input((spaces.obs_dim,), name="observation")}
     if encoders.has_ids(network):
         inputs["agent_id"] = keras.Input((), dtype="int32", name="agent_id")
+    activation, actions = normalised_relu if normalised else ops.relu, len(spaces.table)
     seen = encoders.encode(network, encoders.scalers[network](inputs["observation"]))
-    hidden = ops.relu(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
+    hidden = activation(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
     if recurrent:
-        inputs["memory"] = keras.Input((width,), name="memory")
-        hidden, _ = keras.layers.GRUCell(width, name="gru")(hidden, [inputs["memory"]])
-        outputs["next_memory"] = hidden
-    else:
-        hidden = dense(width, "second", "relu")(hidden)
-    outputs["logits"] = narrow_dense(len(spaces.table), width, "logits")(hidden)
+        size = -(-width // 2) if normalised else width
+        outputs["next_memory"] = state = _remembered(inputs, hidden, size, last_action * actions)
+        hidden = ops.concatenate([hidden, state], -1) if normalised else state
+    if normalised or not recurrent:
+        hidden = activation(dense(width, "second")(hidden))
+    outputs["logits"] = (last := narrow_dense(actions, width, "logits"))(hidden)
+    if normalised:
+        last.kernel.assign(_FIRST_LOGITS * last.kernel.value)
     return keras.Model(inputs, outputs, name=f"actor_{network}")
 
 
@@ -35,10 +58,11 @@ def make_policy(
     width: int,
     recurrent: bool = False,
     epsilon: tf.Variable | float | None = None,
+    **style: bool,
 ) -> Policy:
-    """A new actor for each of the team's networks. See `Seat` for `epsilon`."""
+    """A new actor for each network. See `Seat` for `epsilon`, and `actor` for `style`."""
     seats: dict[str, Seat] = {}
     for network, members in enumerate(encoders.sharing.members):
-        model = actor(encoders, network, width, recurrent)
+        model = actor(encoders, network, width, recurrent, **style)
         seats |= {encoders.team.agents[i]: Seat(model, n, epsilon) for n, i in enumerate(members)}
     return Policy(encoders.team, seats)

@@ -37,6 +37,11 @@ def narrow_dense(
     )
 
 
+def normalised_relu(values: tf.Tensor) -> tf.Tensor:
+    """A new layer normalisation, then a ReLU."""
+    return ops.relu(keras.layers.LayerNormalization(epsilon=1e-5)(values))
+
+
 def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
     """The identity within ±`linear_range`, then like a square root, so far values stay distinct."""
     within = ops.clip(values, -linear_range, linear_range)
@@ -100,9 +105,18 @@ class Encoders(Stateful):
             Scaler(s.obs_dim, f"scaling_{i}", settings.linear_range)
             for i, s in enumerate(self.spaces)
         ]
+        self.state_scaler = (
+            Scaler(team.state_size, "state_scaling", settings.linear_range)
+            if team.state_size
+            else None
+        )
 
-    def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
+    def observe(
+        self, observation: np.ndarray, present: np.ndarray, global_state: np.ndarray | None = None
+    ) -> None:
         """Takes raw observations [..., N, obs_dim] into the scaling, where `present` [..., N]."""
+        if self.state_scaler and global_state is not None:
+            self.state_scaler.observe(global_state.reshape(-1, self.team.state_size))
         for scaler, spaces, members in zip(
             self.scalers, self.spaces, self.sharing.members, strict=True
         ):
@@ -112,6 +126,13 @@ class Encoders(Stateful):
         """Raw [batch, N, obs_dim] -> each network's scaled rows, without their padding."""
         rows = zip(self.scalers, self.sharing.split(observation), self.spaces, strict=True)
         return [scaler(own[:, : spaces.obs_dim]) for scaler, own, spaces in rows]
+
+    def side_by_side(self, observation: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        """The scaled observations of those `present` [batch, N], as [batch, N · obs_dim]."""
+        scaled = ops.where(
+            ops.expand_dims(present, -1), self.sharing.join(self.scaled(observation)), 0.0
+        )
+        return ops.reshape(scaled, (-1, self.team.size * self.team.obs_dim))
 
     def encode(self, network: int, scaled: tf.Tensor) -> tf.Tensor:
         """Passes one network's rows through a new instance of the user's encoder, if any."""
@@ -124,6 +145,18 @@ class Encoders(Stateful):
             layer.name = f"encoder_{network}"  # One that was named would clash with its siblings.
             features = layer(structured(scaled, self.spaces[network]))
             return keras.layers.Flatten()(features)
+
+    def add_shared(
+        self, network: int, hidden: tf.Tensor, shared: tf.Tensor, name: str
+    ) -> tf.Tensor:
+        """Widens a layer's input by `shared` [batch, size], which all the network's agents get.
+
+        `hidden` is that layer's output for the rows of `Sharing.split`. The new product is taken
+        once for each step, and not once for each agent.
+        """
+        agents, units = len(self.sharing.members[network]), hidden.shape[-1]
+        added = ops.expand_dims(dense(units, name, use_bias=False)(shared), 1)
+        return ops.reshape(ops.reshape(hidden, (-1, agents, units)) + added, (-1, units))
 
     def has_ids(self, network: int) -> bool:
         return bool(self._settings.agent_ids) and len(self.sharing.members[network]) > 1

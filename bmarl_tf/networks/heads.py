@@ -48,6 +48,10 @@ class Head(Stateful):
         flat = self.layout.sharing.apply(layers, features)
         return tf.reshape(flat, [-1, flat.shape[1], max(self.layout.actions), self.size])
 
+    def estimate(self, features: tf.Tensor) -> tf.Tensor:
+        """The live `outputs`, without any draw that is made for exploring."""
+        return self.outputs(features)
+
     def values(self, outputs: tf.Tensor) -> tf.Tensor:
         """[batch, N, actions, size] -> Q [batch, N, actions]."""
         return tf.reduce_mean(outputs, -1)

@@ -4,33 +4,29 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from bmarl_tf.networks.critic_inputs import CriticInputs
 from bmarl_tf.networks.encoders import Encoders, agent_ids, dense
 from bmarl_tf.ops.pooling import mean_of_others, weighted_mean_of_others
 
 KEY_SIZE = 16
 
 
-def critic_inputs(encoders: Encoders) -> list[tf.Tensor]:
-    """The raw observation [batch, N, obs_dim], and the action and `present` [batch, N]."""
-    team = encoders.team
-    return [
-        keras.Input((team.size, team.obs_dim), name="observation"),
-        keras.Input((team.size,), dtype="int32", name="action"),
-        keras.Input((team.size,), dtype="bool", name="present"),
-    ]
+def action_inputs(encoders: Encoders, memory_size: int) -> CriticInputs:
+    """Those of a critic of actions, which has each agent's "action" and whether it is "present"."""
+    return CriticInputs(encoders, memory_size, action="int32", present="bool")
 
 
 def representations(
-    encoders: Encoders, observation: tf.Tensor, action: tf.Tensor, size: int, slope: float = 0.0
+    inputs: CriticInputs, size: int, slope: float = 0.0
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     """`rep_s` of each network's observations, and `rep_sa` of those with its actions."""
-    rep_s, rep_sa = [], []
-    rows = zip(encoders.scaled(observation), encoders.sharing.split(action), strict=True)
-    for network, (scaled, own_action) in enumerate(rows):
-        seen = encoders.encode(network, scaled)
+    encoders, rep_s, rep_sa = inputs.encoders, [], []
+    rows = zip(inputs.own_rows(), encoders.sharing.split(inputs["action"]), strict=True)
+    for network, (seen, own_action) in enumerate(rows):
         taken = ops.one_hot(own_action, len(encoders.spaces[network].table))
         both = ops.concatenate([seen, taken], -1)
-        rep_s.append(encoders.first_layer(network, seen, size, f"rep_s_{network}"))
+        own = encoders.first_layer(network, seen, size, f"rep_s_{network}")
+        rep_s.append(inputs.with_state(network, own))
         rep_sa.append(encoders.first_layer(network, both, size, f"rep_sa_{network}"))
     return [rectified(x, slope) for x in rep_s], [rectified(x, slope) for x in rep_sa]
 
@@ -48,21 +44,29 @@ def rectified(values: tf.Tensor, slope: float) -> tf.Tensor:
     return ops.leaky_relu(values, slope) if slope else ops.relu(values)
 
 
+def attended(
+    encoders: Encoders, asking: list[tf.Tensor], encoded: list[tf.Tensor], present: tf.Tensor
+) -> tf.Tensor:
+    """Each agent's mean of the others' `encoded` rows, weighted by a query of its `asking` row."""
+    sharing = encoders.sharing
+    query = sharing.join([dense(KEY_SIZE, f"query_{i}")(x) for i, x in enumerate(asking)])
+    key = sharing.join([dense(KEY_SIZE, f"key_{i}")(x) for i, x in enumerate(encoded)])
+    # A learned vector per agent lets a query name one.
+    normal = keras.initializers.RandomNormal(stddev=1.0)
+    identity = keras.layers.Embedding(encoders.team.size, KEY_SIZE, normal, name="identity")
+    key += identity(agent_ids(key))
+    return weighted_mean_of_others(sharing.join(encoded), present, query, key)
+
+
 def integrator(
-    encoders: Encoders, encoder_size: int, width: int, leak: float, learned_weights: bool
+    inputs: CriticInputs, encoder_size: int, width: int, leak: float, learned_weights: bool
 ) -> keras.Model:
     """Eq. 7: each agent's features [batch, N, width], from everything but its own action."""
-    observation, action, present = inputs = critic_inputs(encoders)
-    sharing, agents = encoders.sharing, encoders.team.size
-    rep_s, rep_sa = representations(encoders, observation, action, encoder_size)
-    if learned_weights and agents > 2:  # With one other agent there is nothing to weigh.
-        query = sharing.join([dense(KEY_SIZE, f"query_{i}")(x) for i, x in enumerate(rep_s)])
-        key = sharing.join([dense(KEY_SIZE, f"key_{i}")(x) for i, x in enumerate(rep_sa)])
-        # A learned vector per agent lets a query name one.
-        normal = keras.initializers.RandomNormal(stddev=1.0)
-        key += keras.layers.Embedding(agents, KEY_SIZE, normal, name="identity")(agent_ids(key))
-        others = weighted_mean_of_others(sharing.join(rep_sa), present, query, key)
+    encoders, present = inputs.encoders, inputs["present"]
+    rep_s, rep_sa = representations(inputs, encoder_size)
+    if learned_weights and encoders.team.size > 2:  # With one other there is nothing to weigh.
+        others = attended(encoders, rep_s, rep_sa, present)
     else:
-        others = mean_of_others(sharing.join(rep_sa), present)
+        others = mean_of_others(encoders.sharing.join(rep_sa), present)
     # With noisy rewards, plain ReLU features can all die, and without a leak they stay dead.
-    return keras.Model(inputs, features(encoders, rep_s, others, width, leak), name="integrator")
+    return inputs.model(features(encoders, rep_s, others, width, leak), "integrator")

@@ -7,18 +7,18 @@ import keras
 import numpy as np
 from keras import ops
 
+from bmarl_tf.networks.critic_inputs import CriticInputs
 from bmarl_tf.networks.encoders import Encoders, dense
-from bmarl_tf.networks.integrator import critic_inputs
 
 
-def joint_context(encoders: Encoders, width: int) -> keras.Model:
+def joint_context(inputs: CriticInputs, width: int) -> keras.Model:
     """The first layer without the own action, [batch, N, width], from the Integrator's inputs.
 
     It takes the agent's own observation, then the observation and action of each agent after it.
     """
-    observation, action, present = inputs = critic_inputs(encoders)
+    encoders, action, present = inputs.encoders, inputs["action"], inputs["present"]
     sharing, team = encoders.sharing, encoders.team
-    seen = sharing.join([encoders.encode(i, x) for i, x in enumerate(encoders.scaled(observation))])
+    seen = sharing.join(inputs.own_rows())
     each = ops.concatenate([seen, ops.one_hot(action, team.actions)], -1)
     each = ops.where(ops.expand_dims(present, -1), each, 0.0)
     if team.size > 1:
@@ -27,8 +27,10 @@ def joint_context(encoders: Encoders, width: int) -> keras.Model:
         size = (team.size - 1) * each.shape[-1]
         seen = ops.concatenate([seen, ops.reshape(others, (-1, team.size, size))], -1)
     rows = enumerate(sharing.split(seen))
-    context = sharing.join([encoders.first_layer(i, x, width, f"joint_{i}") for i, x in rows])
-    return keras.Model(inputs, context, name="joint_context")
+    context = [
+        inputs.with_state(i, encoders.first_layer(i, x, width, f"joint_{i}")) for i, x in rows
+    ]
+    return inputs.model(sharing.join(context), "joint_context")
 
 
 def joint_features(encoders: Encoders, width: int) -> keras.Model:

@@ -29,6 +29,12 @@ class Seat(NamedTuple):
         inputs = self.actor.input
         return inputs["memory"].shape[-1] if "memory" in inputs else 0
 
+    @property
+    def last_action_at(self) -> int | None:
+        """Where the memory holds the one-hot last action: after what the actor itself writes."""
+        written = self.actor.output["next_memory"].shape[-1] if self.memory_size else 0
+        return written if written < self.memory_size else None
+
 
 class Choice(NamedTuple):
     action: tf.Tensor  # int32 [batch, N]; -1 for those who do not act
@@ -84,7 +90,8 @@ class Policy(Stateful):
             outputs = seat.actor(inputs)
             logits.append(outputs["logits"])
             next_memories.append(outputs.get("next_memory", kept))
-        return sharing.join(logits), sharing.join(next_memories) if self.memory_size else memory
+        size = self.memory_size
+        return sharing.join(logits), sharing.join(next_memories, size) if size else memory
 
     @_untouched
     def __call__(
@@ -115,5 +122,40 @@ class Policy(Stateful):
             action,
             distributions.taken(log_policy, action),
             distributions.entropy(log_policy),
-            tf.where(acting[..., None], next_memory, memory),
+            self._after(action, memory, next_memory),
         )
+
+    def unroll(
+        self,
+        observation: tf.Tensor,
+        action: tf.Tensor,
+        memory: tf.Tensor,
+        restart: tf.Tensor | None = None,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The logits of L consecutive rows, [L, batch, N, actions], and the memory before each.
+
+        `memory` [L, batch, N, size] is read where `restart` [L, batch] is set. Without `restart`
+        it is that of the first row alone, [1, batch, N, size].
+        """
+        if not self.memory_size:
+            logits, _ = self.logits(tf.reshape(observation, [-1, *observation.shape[2:]]))
+            return tf.reshape(logits, [*action.shape, -1]), tf.zeros([*action.shape, 0])
+
+        def step(carry: tuple, row: tuple) -> tuple:
+            seen, taken, stored = row
+            before = tf.where(stored[0][:, None, None], stored[1], carry[2]) if stored else carry[2]
+            logits, written = self.logits(seen, before)
+            outputs = logits, before, self._after(taken, before, written)
+            return tuple(tf.ensure_shape(x, y.shape) for x, y in zip(outputs, carry, strict=True))
+
+        blank = tf.zeros([*action.shape[1:], self.team.actions])
+        rows = observation, action, () if restart is None else (restart, memory)
+        return tf.scan(step, rows, (blank, memory[0], memory[0]))[:2]
+
+    def _after(self, action: tf.Tensor, before: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
+        """The memory after `action` [batch, N]. It stands still for those who did not act."""
+        places = [seat.last_action_at for seat in self.seats.values()]
+        if any(places):
+            offsets = np.int32([self.memory_size if at is None else at for at in places])
+            written += tf.one_hot(offsets + action, self.memory_size)
+        return tf.where(action[..., None] >= 0, written, before)

@@ -42,5 +42,8 @@ def standalone_policy(seat: Seat, spaces: Spaces, masked: bool) -> keras.Model:
     outputs["probabilities"] = (
         ops.one_hot(best, logits.shape[-1]) if greedy else ops.softmax(logits)
     )
+    if seat.last_action_at:
+        last = ops.one_hot(best, logits.shape[-1])
+        outputs["next_memory"] = ops.concatenate([outputs["next_memory"], last], -1)
     outputs["greedy_action"] = ops.take(action_table(spaces), best, axis=0)
     return keras.Model(inputs, outputs, name="policy")

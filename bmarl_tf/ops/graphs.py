@@ -1,4 +1,4 @@
-"""Turns a method into a TensorFlow graph."""
+"""Helpers for TensorFlow's graphs."""
 
 import functools
 from collections.abc import Callable
@@ -12,3 +12,16 @@ def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
     # As a partial it is a function of its own. TensorFlow would otherwise take each new run's
     # first trace for a retrace of the same method, and warn.
     return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
+
+
+def merged(values: tf.Tensor) -> tf.Tensor:
+    """[rows, batch, ...] -> [rows · batch, ...], also where the last axis is empty."""
+    return tf.reshape(values, [values.shape[0] * values.shape[1], *values.shape[2:]])
+
+
+def at_rows(values: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
+    """values [rows, *lanes, ...], and each lane's row in [picks, *lanes] -> [picks, *lanes, ...]."""
+    lanes, rest = row.shape[1:], values.shape[row.shape.rank :]
+    count = lanes.num_elements()
+    flat = tf.reshape(values, [values.shape[0] * count, *rest])
+    return tf.gather(flat, row * count + tf.reshape(tf.range(count), lanes))

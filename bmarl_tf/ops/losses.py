@@ -1,5 +1,6 @@
 """Values, targets and losses. A leading `...` stands for any axes, such as [batch, agents]."""
 
+import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.ops import distributions
@@ -43,6 +44,12 @@ def recovery_loss(log_policy: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     advantage = tf.stop_gradient(tf.nn.relu(values - baseline))
     terms = advantage**2 / (1 + advantage) * log_policy
     return -tf.reduce_sum(tf.where(log_policy > distributions.ILLEGAL / 2, terms, 0.0), -1)
+
+
+def clipped_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.Tensor:
+    """PPO's objective, negated. `log_ratio` is of the action's new probability to its old."""
+    ratio = tf.exp(log_ratio)
+    return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
 
 
 def student_weights(
@@ -100,6 +107,15 @@ def group_means(values: tf.Tensor, counted: tf.Tensor, membership: tf.Tensor) ->
         tf.tensordot(membership, tf.reduce_sum(x, 0), 1) for x in (values * weight, weight)
     )
     return total / tf.maximum(count, 1.0)
+
+
+def group_moments(
+    values: tf.Tensor, counted: tf.Tensor, membership: np.ndarray
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each group's mean and variance. As `group_means`, for values [batch, agents]."""
+    mean = group_means(values, counted, membership)
+    gap = values - tf.gather(mean, membership.argmax(0))
+    return mean, group_means(tf.square(gap), counted, membership)
 
 
 def usage_entropy(usage: tf.Tensor) -> tf.Tensor:

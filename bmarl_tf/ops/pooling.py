@@ -20,6 +20,13 @@ def mean_of_others(encoded: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
     return others * (1 / ops.maximum(count, 1.0))
 
 
+def mean_of_all(encoded: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    """The same over all agents in play, [batch, width]."""
+    present = ops.expand_dims(present, -1)
+    count = ops.sum(ops.cast(present, "float32"), 1)
+    return ops.sum(ops.where(present, encoded, 0.0), 1) * (1 / ops.maximum(count, 1.0))
+
+
 def weighted_mean_of_others(
     encoded: tf.Tensor, present: tf.Tensor, query: tf.Tensor, key: tf.Tensor, heads: int = 1
 ) -> tf.Tensor:

@@ -45,8 +45,11 @@ def _versions() -> dict[str, str]:
 
 def _from_format_2(settings: dict[str, Any]) -> dict[str, Any]:
     """Names what format 2 always did, wherever the default is now something else."""
-    soft = {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
-    return {"n_step": 1, "linear_range": 10.0} | soft | settings
+    always: dict[str, Any] = {"linear_range": 10.0}
+    always |= {"n_step": 1} if "head" in settings else {"td_lambda": 0.0, "last_action": False}
+    always |= {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
+    always |= {"global_state": False} if ":" in settings["env"] else {}
+    return always | settings
 
 
 def _new_folder(config: Config) -> Path:
@@ -63,10 +66,12 @@ def _new_folder(config: Config) -> Path:
 
 
 def inheriting(config: Config) -> Config:
-    """Networks that come from another run bring the compression of their inputs with them."""
-    if (path := config.prior_from or config.weights_from) and "linear_range" not in config.given:
-        return Config(given=config.given, linear_range=RunFolder(path).config().linear_range)
-    return config
+    """Networks that come from another run bring the form of their inputs with them."""
+    if not (path := config.prior_from or config.weights_from):
+        return config
+    earlier, names = RunFolder(path).settings(), {"linear_range", "last_action", "global_state"}
+    brought = {name: earlier[name] for name in names & earlier.keys() & config.stored().keys()}
+    return Config(given=brought | config.given)
 
 
 class RunFolder:

@@ -203,6 +203,7 @@ def _episodes(arrays: Arrays) -> Iterator[Arrays]:
         yield rows | {
             "action": rows["action"].astype("i"),
             "global_state": np.zeros((len(step), 0), "f"),
+            "memory": np.zeros((*present.shape, 0), "f"),
         }
 
 

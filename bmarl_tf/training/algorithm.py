@@ -26,6 +26,7 @@ class Algorithm(Stateful, abc.ABC):
     replay: Replay | None = None  # saved in segments, if there is one
     rollout_length = 32  # rows per trajectory
     ends_rounds_early = False  # whether a round also ends with each `num_envs`-th episode
+    staggers_copies = False  # whether each copy has one early episode cut, so that they drift apart
     warming_up = False
 
     def __init__(self, settings: Any, team: Team) -> None:

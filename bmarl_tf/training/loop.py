@@ -21,6 +21,7 @@ from bmarl_tf.training.metrics import LEARNER
 from bmarl_tf.training.rollout import Rollout
 
 _COUNTERS = ("rounds", "episode", "step")
+_STAGGERED_ROUNDS = 32
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +52,8 @@ class Loop:
             if not self._started:
                 self.rollout.start(rng)
                 self._started = True
+            elif self.algorithm.staggers_copies and self.rounds < _STAGGERED_ROUNDS:
+                self._stagger()
             due = [copies - self.episode % copies] if self.algorithm.ends_rounds_early else []
             trajectory = self.rollout.play(rng, *due)
             records = self._totals.add(trajectory, self.env.info_names)
@@ -96,6 +99,14 @@ class Loop:
         started = time.perf_counter()
         yield
         self.seconds[phase] += time.perf_counter() - started
+
+    def _stagger(self) -> None:
+        """Cuts copy c's episode before round c. Those episodes are learned from, but not scored."""
+        now = self.rollout.carry.timestep
+        due = np.arange(self.env.copies) % _STAGGERED_ROUNDS == self.rounds
+        due &= ~now.final.numpy() & (now.step.numpy() > 0)
+        self.rollout.truncate(due)
+        self._totals.discard(due)
 
     def _require_finite(self, what: str, value: Any) -> None:
         if not np.isfinite(value).all():

@@ -14,7 +14,7 @@ from bmarl_tf.training.trajectory import Trajectory
 
 FIELDS = (
     *("observation", "legal", "present", "global_state", "step", "final"),
-    *("action", "reward", "terminated"),
+    *("action", "reward", "terminated", "memory"),
 )
 _SEGMENT_BYTES = 2**24
 _GROWTH = 1.02
@@ -42,9 +42,22 @@ class Transitions(NamedTuple):
     counted: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
+    memory: np.ndarray  # before acting
+    global_state: np.ndarray  # [batch, size]
     next_observation: np.ndarray
     next_legal: np.ndarray
     next_present: np.ndarray
+    next_memory: np.ndarray
+    next_global_state: np.ndarray
+
+    def now(self) -> dict[str, Any]:
+        """A critic's inputs."""
+        return self._asdict() | {"present": self.action >= 0}
+
+    def later(self, action: Any) -> dict[str, Any]:
+        """The same after the turns, if the agents then take `action`."""
+        fields = self._asdict().items()
+        return {k.removeprefix("next_"): x for k, x in fields if "next_" in k} | {"action": action}
 
 
 class Replay:
@@ -52,11 +65,19 @@ class Replay:
 
     An agent's turn stays open until it next acts or its episode ends, and collects the rewards
     that arrive meanwhile. If `as_team`, turns are those of the team as one agent, whose reward is
-    the agents' mean.
+    the agents' mean. Memories are kept only `with_memory`, as in training they go stale.
     """
 
-    def __init__(self, team: Team, copies: int, capacity: int, as_team: bool = False) -> None:
+    def __init__(
+        self,
+        team: Team,
+        copies: int,
+        capacity: int,
+        as_team: bool = False,
+        with_memory: bool = False,
+    ) -> None:
         self._team, self._copies, self._as_team = team, copies, as_team
+        self._with_memory = with_memory
         self._size, self._takers = capacity * copies, 1 if as_team else team.size
         self.clear()
 
@@ -68,7 +89,10 @@ class Replay:
 
     def add(self, trajectory: Trajectory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the agent, the reward and the termination of each turn that this closes."""
-        return self.refill(self.end, {name: getattr(trajectory, name) for name in FIELDS})
+        new = {name: getattr(trajectory, name) for name in FIELDS}
+        if not self._with_memory:
+            new["memory"] = new["memory"][..., :0]
+        return self.refill(self.end, new)
 
     def refill(
         self, start: int, new: Mapping[str, np.ndarray]
@@ -138,20 +162,25 @@ class Replay:
             discount *= np.where(going, np.float32(gamma) * ~ends, 1)
             going &= ~ends
             end += going * gap
+        # Agents with no value to bootstrap are seen as they are when the others' turns come.
+        end = np.where(counted & (discount > 0), end, end.max(-1, keepdims=True))
         return Returns(counted, reward, discount, end)
 
     def transitions(self, rows: np.ndarray, gamma: float, n_step: Any) -> Transitions:
         counted, reward, discount, end = self.returns(rows, gamma, n_step)
-        # Agents with no value to bootstrap are seen as they are when the others' turns come.
-        own = counted & (discount > 0)
-        cells = self._cells(np.where(own, end, end.max(-1, keepdims=True)))
-        observation, legal, present = (
-            self._rows[name].reshape(-1, *self._rows[name].shape[2:]).take(cells, 0)
-            for name in ("observation", "legal", "present")
-        )
-        now = {name: self.take(name, rows) for name in ("observation", "legal", "action")}
-        return Transitions._make(
-            [*now.values(), counted, reward, discount, observation, legal, present | own]
+        slots, agents = end % self._size, np.arange(self._takers)
+        now = ("observation", "legal", "action", "memory", "global_state")
+        later = {
+            k: self._rows[k][slots, agents] for k in ("observation", "legal", "present", "memory")
+        }
+        later["present"] |= counted & (discount > 0)
+        later["global_state"] = self.take("global_state", end.max(-1))
+        return Transitions(
+            counted=counted,
+            reward=reward,
+            discount=discount,
+            **{name: self.take(name, rows) for name in now},
+            **{f"next_{name}": values for name, values in later.items()},
         )
 
     def segments(self, start: int) -> Segments:

@@ -54,7 +54,13 @@ class Rollout:
         # Taken now, so that a checkpoint is whole even if the environment fails in the next call.
         self._saved, count = self.env.save(), int(count)
         after = TimeStep(*(values.numpy() for values in self.carry.timestep))
-        return Trajectory(**{name: x.numpy()[:count] for name, x in rows.items()}, after=after)
+        played = {name: x.numpy()[:count] for name, x in rows.items()}
+        return Trajectory(**played, after=after, memory_after=self.carry.memory.numpy())
+
+    def truncate(self, copies: np.ndarray) -> None:
+        """Ends the episodes of `copies`, bool [C], at what they show now."""
+        timestep = self.carry.timestep._replace(final=self.carry.timestep.final | copies)
+        self.carry = self.carry._replace(timestep=timestep)
 
     def state(self) -> Arrays:
         carry = {str(i): x.numpy() for i, x in enumerate(tf.nest.flatten(self.carry))}
@@ -65,7 +71,7 @@ class Rollout:
         seed = tf.TensorSpec([2], tf.int32)
         layout = Carry._make([*self._reset.get_concrete_function(seed).structured_outputs, 0])
         leaves = (saved[f"carry/{i}"] for i in range(len(tf.nest.flatten(layout))))
-        carry = tf.nest.pack_sequence_as(layout, list(map(tf.constant, leaves)))
+        self.carry = tf.nest.pack_sequence_as(layout, list(map(tf.constant, leaves)))
         self._saved = state.under("env", saved)
         if (lost := self.env.restore(self._saved)).any():
             _log.warning(
@@ -74,8 +80,7 @@ class Rollout:
                 "unbroken one",
                 lost.sum(),
             )
-        timestep = carry.timestep._replace(final=carry.timestep.final | lost)
-        self.carry = carry._replace(timestep=timestep)
+        self.truncate(lost)
         return lost
 
     def _choose(

@@ -12,11 +12,13 @@ from bmarl_tf.settings import Settings, setting
 class RunSettings(Settings):
     seed: int = setting(0, "Decides every random number of the run.", 0, 2**32 - 1)
     episodes: int = setting(
-        25_000, "Episodes to train for, rounded up to whole rounds.", 1, 10**8, on_resume=True
+        0,
+        "Episodes to train for in place of steps, rounded up to whole rounds.",
+        1,
+        10**8,
+        on_resume=True,
     )
-    steps: int = setting(
-        0, "Environment steps to train for, in place of episodes.", 1, 10**12, on_resume=True
-    )
+    steps: int = setting(2_000_000, "Environment steps to train for.", 1, 10**12, on_resume=True)
     fixed_role: str = setting("", "A role that does not learn, but plays as in fixed_from.")
     fixed_from: str = setting("", "The folder of the run whose policy fixed_role plays.")
     weights_from: str = setting("", "The folder of a run whose networks this one starts from.")

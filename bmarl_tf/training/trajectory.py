@@ -29,8 +29,14 @@ class Trajectory(NamedTuple):
     raw_reward: np.ndarray  # float32 [T, C, N], the environment's own
     terminated: np.ndarray  # bool [T, C, N]
     after: TimeStep  # what the copies show after the last row
+    memory_after: np.ndarray  # float32 [C, N, memory_size]
 
     @property
     def acted(self) -> np.ndarray:
         """bool [T, C, N]."""
         return self.action >= 0
+
+    def through(self, name: str) -> np.ndarray:
+        """The memory, or a field that `after` has too, with one more row: [T + 1, ...]."""
+        last = self.memory_after if name == "memory" else getattr(self.after, name)
+        return np.concatenate([getattr(self, name), last[None]])

@@ -1,27 +1,43 @@
 """Stretches of episodes from replay, for recurrent learners. N counts agents and L steps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.policy import Policy
+from bmarl_tf.ops.graphs import at_rows, merged
 from bmarl_tf.state import Stateful
-from bmarl_tf.training.replay import Replay
+from bmarl_tf.training.replay import Replay, Transitions
 
 
 class Batch(NamedTuple):
-    """The first five are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
+    """The first six are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
 
     observation: np.ndarray
     legal: np.ndarray
     present: np.ndarray
     global_state: np.ndarray
     action: np.ndarray  # -1 after the episode's end
-    memory: np.ndarray  # [batch, N, memory_size], at the first row
+    final: np.ndarray  # bool: the episode, or what replay holds of it, has ended
+    memory: np.ndarray  # [1, batch, N, memory_size], at the first row
     counted: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
     end: np.ndarray  # int32: a row of the window
+
+    def transitions(self, policy: Policy) -> Transitions:
+        """All L · batch of them, with the memories that `policy` has in them now."""
+        _, memory = policy.unroll(self.observation, self.action, self.memory)
+        shown = {name: getattr(self, name) for name in self._fields[:5]} | {"memory": memory}
+        later = {k: at_rows(shown[k], self.end) for k in ("observation", "legal", "present")}
+        later["present"] |= self.counted & (self.discount > 0)
+        later["memory"] = tf.stop_gradient(at_rows(memory, self.end))
+        later["global_state"] = at_rows(self.global_state, tf.reduce_max(self.end, 2))
+        fields = self._asdict() | {name: values[:-1] for name, values in shown.items()}
+        fields |= {f"next_{name}": values for name, values in later.items()}
+        return Transitions(*(merged(fields[name]) for name in Transitions._fields))
 
 
 class Windows(Stateful):
@@ -52,35 +68,36 @@ class Windows(Stateful):
         # Each new length compiles anew, so it grows by doubling.
         self.length = min(max(self.length, 1 << int(step.max() - 1).bit_length()), self._limit)
 
-    def sample(
-        self,
-        replay: Replay,
-        rng: np.random.Generator,
-        shape: tuple[int, int],
-        gamma: float,
-        n_step: int,
-    ) -> Batch:
-        """`shape` is the number of batches, which is a further first axis, and their size."""
+    def draw(self, replay: Replay, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        """The numbers of some windows' first rows."""
         self.starts = self.starts[np.searchsorted(self.starts, replay.oldest) :]
         lost = np.searchsorted(self.inner_starts, replay.oldest)
         self.inner_starts, self.memories = self.inner_starts[lost:], self.memories[lost:]
-        first = rng.choice(self.starts if len(self.starts) else [replay.oldest], shape)
-        memory = np.zeros((*shape, *self.memories.shape[1:]), np.float32)
+        return rng.choice(self.starts if len(self.starts) else [replay.oldest], shape)
+
+    def batch(self, replay: Replay, first: np.ndarray, gamma: float, n_step: Any) -> Batch:
+        """The windows that start at `first` [..., batch]. Its leading axes come before a `Batch`'s.
+
+        `n_step` is a number, or one for each window.
+        """
+        first, offsets = first[..., None, :], np.arange(self.length + 1)[:, None]
+        memory = np.zeros((*first.shape, *self.memories.shape[1:]), np.float32)
         inner = np.isin(first, self.inner_starts)
         memory[inner] = self.memories[np.searchsorted(self.inner_starts, first[inner])]
 
-        first, offsets = first[:, None], np.arange(self.length + 1)[:, None]
         rows = np.minimum(first + offsets * self._copies, replay.end - 1)
         inside = rows == first + offsets * self._copies
         inside &= replay.take("step", rows) == replay.take("step", first) + offsets
         rows = np.where(inside, rows, first)
         last = first + self.length * self._copies
-        counted, reward, discount, end = replay.returns(rows[:, :-1], gamma, n_step, last)
+        n_step = np.broadcast_to(n_step, first[..., 0, :].shape)[..., None, :]
+        counted, reward, discount, end = replay.returns(rows[..., :-1, :], gamma, n_step, last)
         return Batch(
             **{name: replay.take(name, rows) for name in Batch._fields[:4]},
             action=np.where(inside[..., None], replay.take("action", rows), -1),
+            final=replay.take("final", rows) | ~inside,
             memory=memory,
-            counted=counted & inside[:, :-1, :, None],
+            counted=counted & inside[..., :-1, :, None],
             reward=reward,
             discount=discount,
             end=((end - first[..., None]) // self._copies).astype(np.int32),

@@ -21,16 +21,31 @@ def quick(algorithm, **settings):
     return small(algorithm, **{k: v for k, v in fast.items() if k in applying} | settings)
 
 
-@pytest.mark.parametrize("algorithm", variants_long(ALGORITHMS))
-def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
+def with_memory(algorithm, *marks):
+    return pytest.param(algorithm, "gru", marks=marks)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "memory"),
+    [
+        *(pytest.param(*each.values, None, marks=each.marks) for each in variants_long(ALGORITHMS)),
+        *map(with_memory, ["bmarl_ppo", "bmarl_plus"]),
+        *(with_memory(name, pytest.mark.long) for name in ("mappo", "ippo", "maac", "maddpg")),
+        pytest.param("qmix", "none", marks=pytest.mark.long),
+    ],
+)
+def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, memory, tmp_path):
     # Recurrent agents must remember the cue. The environment asserts that masks are obeyed.
-    recurrent = Config(algorithm=algorithm).epsilon is not None
-    doors = {"env": "toys:Doors", "env_kwargs": {"hidden": recurrent}}
+    usual = Config(algorithm=algorithm, memory=memory)
+    recurrent = usual.memory == "gru"
+    doors = {"env": "toys:Doors", "env_kwargs": {"hidden": recurrent}, "memory": memory}
     if algorithm == "mad3pg":  # Under the defaults it is still short of 0.9 after 1,200 episodes.
         doors |= {"n_step": 1, "linear_range": 10}
-    episodes = 1200 if recurrent or algorithm in ("maddpg", "mad3pg") else 600
+    slow = recurrent or usual.epsilon or algorithm in ("maddpg", "mad3pg")
+    episodes = (1200 if slow else 600) * (3 if usual.epochs else 1)
+    doors |= {"rollout_length": 8} if usual.epochs else {}
     config = quick(
-        algorithm, episodes=episodes, checkpoint_every=episodes - 60, num_envs=20, **doors
+        algorithm, episodes=episodes, checkpoint_every=episodes - 100, num_envs=20, **doors
     )
     run = bmarl_tf.train(config, tmp_path / "run")
     assert bmarl_tf.evaluate(run, 50, greedy=True)["reward_per_episode"] > 0.9
@@ -40,21 +55,20 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
     same_metrics(bmarl_tf.resume(broken), run)
 
     model = tf.saved_model.load(bmarl_tf.export(run, tmp_path / "export"))
-    env, served_memory = toys.Doors(hidden=recurrent), np.zeros((1, 32), np.float32)
-    memory = tf.zeros([1, 2, run.team_policy.memory_size])
+    env, served_memory = toys.Doors(hidden=recurrent), np.zeros_like(run._memory[:, 1])
     observations, infos = env.reset(seed=1)
     while env.agents:
-        log_policy, memory = run.team_policy(*run._encode(observations, infos)[:2], memory)
+        log_policy, _ = run.team_policy(*run._encode(observations, infos)[:2], run._memory)
         served = model.signatures["right"](
             observation=np.float32([observations["right"]]),
             action_mask=np.float32([infos["right"]["action_mask"]]),
             **({"memory": served_memory} if recurrent else {}),
         )
         np.testing.assert_allclose(served["probabilities"][0], np.exp(log_policy[0, 1]), atol=1e-5)
+        actions = run.act(observations, greedy=True, infos=infos)
         if recurrent:
             served_memory = served["next_memory"]
-            np.testing.assert_allclose(served_memory[0], memory[0, 1], atol=1e-5)
-        actions = run.act(observations, greedy=True, infos=infos)
+            np.testing.assert_allclose(served_memory, run._memory[:, 1], atol=1e-5)
         assert actions["right"] == served["greedy_action"][0]
         observations, *_, infos = env.step(actions)
     with pytest.raises(UserError, match="right's action_mask is in its info"):
@@ -64,7 +78,7 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, tmp_path):
 @pytest.mark.parametrize(("algorithm", "payoff"), [("qmix", 8), ("vdn", 7)])
 def test_the_two_step_game(algorithm, payoff, tmp_path):
     # As in the QMIX paper, every joint action is explored alike.
-    config = quick(algorithm, env="toys:TwoStep", episodes=1500, epsilon=1, gamma=0.99, n_step=1)
+    config = quick(algorithm, env="toys:TwoStep", episodes=1500, epsilon=1, gamma=0.99, td_lambda=0)
     run = bmarl_tf.train(config, tmp_path)
     assert bmarl_tf.evaluate(run, 1, greedy=True)["reward_per_episode"] == payoff
 

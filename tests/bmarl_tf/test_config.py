@@ -16,11 +16,11 @@ from launch.train import COMMAND_LINE
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_another_algorithm_brings_its_own_defaults_and_keeps_what_was_given(algorithm, caplog):
-    expected = Config(algorithm=algorithm, seed=3, tau=0.5)
-    config = Config(algorithm="bmarl_plus", seed=3, tau=0.5)
+    expected = Config(algorithm=algorithm, seed=3, gamma=0.5, episodes=25_000)
+    config = Config(algorithm="bmarl_plus", seed=3, gamma=0.5, episodes=25_000)
     for before in (config, Config.from_stored(config.stored())):
         assert dataclasses.replace(before, algorithm=algorithm) == expected
-    flags = ["--flagfile=rover.flags", f"--algorithm={algorithm}", "--seed=3", "--tau=0.5"]
+    flags = ["--flagfile=rover.flags", f"--algorithm={algorithm}", "--seed=3", "--gamma=0.5"]
     assert Config(**COMMAND_LINE.parse(flags)) == expected == Config(**expected.stored())
     assert not caplog.text
 
@@ -29,10 +29,14 @@ def test_a_short_horizon_belongs_to_the_particle_scenarios():
     for algorithm in ALGORITHMS:
         for env in ("toys:Echo", "pass"):
             config = Config(env=env, algorithm=algorithm)
-            assert (config.gamma, config.reward_outliers) == (0.99, "none") and config.n_step > 1
+            assert config.gamma == 0.99 and config.reward_outliers in ("none", None)
+            assert config.td_lambda or config.n_step > 1
     plus = Config(algorithm="bmarl_plus")
     assert (plus.gamma, plus.n_step) == (0.9, 1)
-    assert (Config().alpha, Config(algorithm="bmarl_no_entropy").alpha) == (0.005, 0)
+    assert (Config(algorithm="bmarl").alpha, Config(algorithm="bmarl_no_entropy").alpha) == (
+        0.005,
+        0,
+    )
 
 
 def test_a_part_gets_only_its_own_settings():
@@ -46,6 +50,11 @@ def test_a_setting_that_does_not_apply_is_reported_and_an_unknown_one_refused(ca
     assert "prior_variance is ignored: it applies only to the bayesian head" in caplog.text
     with pytest.raises(UserError, match="did you mean 'gamma'"):
         Config(gama=0.5)
+
+
+def test_nothing_given_is_the_ppo_learner_for_two_million_steps():
+    config = Config(env="pass")
+    assert (config.algorithm, config.steps, config.episodes) == ("bmarl_ppo", 2 * 10**6, None)
 
 
 def test_the_later_budget_counts():

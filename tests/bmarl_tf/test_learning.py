@@ -13,10 +13,22 @@ from bmarl_tf.envs.team import Team
 
 @pytest.mark.parametrize("head", ["bayesian", "point"])
 def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination(head):
-    config = Config(gamma=0.9, alpha=0, hidden_size=16, tau=0.1, learning_rate=3e-3, head=head)
+    config = Config(
+        algorithm="bmarl",
+        gamma=0.9,
+        alpha=0,
+        hidden_size=16,
+        tau=0.1,
+        learning_rate=3e-3,
+        head=head,
+    )
     team = Team.plain(("a_0",), ("a",), (1,), (2,), 1)
     learner = algorithm_of(Config(given=config.given, num_envs=1, updates_per_episode=10), team)
-    the_state = [np.ones((1, 1, 1), "f"), np.zeros((1, 1), np.int32), np.ones((1, 1), bool)]
+    the_state = {
+        "observation": np.ones((1, 1, 1), "f"),
+        "action": np.zeros((1, 1), np.int32),
+        "present": np.ones((1, 1), bool),
+    }
     for terminated, worth in [(False, 10), (True, 1)]:
         # The scalers see no episode, so the value comes from bootstrapping and not an offset.
         rows = [[0], [-1], [1], [-1]], [[1], [0]] * 2, [0, 1] * 2, [[terminated], [0]] * 2

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bmarl_tf import Config
-from bmarl_tf.algorithms.off_policy import soft_update, step_size
+from bmarl_tf.algorithms.off_policy import soft_update
+from bmarl_tf.algorithms.optimizer import adam
 from bmarl_tf.networks.heads import Layout
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops import distributions, losses
@@ -25,7 +26,7 @@ def row(*values):
 
 
 def head_of(**settings):
-    config = Config(**settings)
+    config = Config(algorithm="bmarl", **settings)
     return config.build("head", Layout(Sharing("a"), [2], 1, config.gamma))
 
 
@@ -87,9 +88,13 @@ def test_usage_entropy_and_student_weights():
 
 
 def test_the_step_size_shrinks_only_when_asked():
-    assert step_size(Config()) == 5e-4
-    shrinking = step_size(Config(learning_rate=0.6, decay_updates=100))
-    np.testing.assert_allclose([shrinking(t) for t in (0, 100, 200)], [0.6, 0.3, 0.2], rtol=1e-6)
+    def size(updates, **settings):
+        optimizer = adam(Config(algorithm="bmarl", **settings), [], None)
+        optimizer.iterations.assign(updates)
+        return float(optimizer.learning_rate)
+
+    sizes = [size(updates, learning_rate=0.6, decay_updates=100) for updates in (0, 100, 200)]
+    np.testing.assert_allclose([size(999), *sizes], [5e-4, 0.6, 0.3, 0.2], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

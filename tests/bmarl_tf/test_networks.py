@@ -1,5 +1,7 @@
 """Who may see what, Eq. 7's two means, and the networks as ordinary Keras models."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -9,9 +11,9 @@ from hypothesis import strategies as st
 from parts import algorithm_of
 
 from bmarl_tf import Config
-from bmarl_tf.algorithms.q_learning import unroll
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.attention import HEADS
+from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.encoders import Scaler
 from bmarl_tf.ops import pooling
 from bmarl_tf.training.replay import Transitions
@@ -24,7 +26,11 @@ both_algorithms = pytest.mark.parametrize("algorithm", ["bmarl", "bmarl_plus"])
 
 
 def built(**settings):
-    return algorithm_of(Config(**{"hidden_size": 16} | settings), TEAM)
+    return algorithm_of(Config(**{"algorithm": "bmarl", "hidden_size": 16} | settings), TEAM)
+
+
+def inputs(action):
+    return {"observation": OBSERVATION, "action": action, "present": EVERYONE}
 
 
 def changed(before, after):
@@ -35,9 +41,9 @@ def changed(before, after):
 @both_algorithms
 def test_features_follow_every_action_but_the_agents_own(algorithm):
     critic = built(algorithm=algorithm).critic
-    idle = critic([OBSERVATION, np.zeros((5, 3), np.int32), EVERYONE])
+    idle = critic(inputs(np.zeros((5, 3), np.int32)))
     for own in np.eye(3, dtype=bool):
-        assert changed(idle, critic([OBSERVATION, np.int32([own] * 5), EVERYONE])) == list(~own)
+        assert changed(idle, critic(inputs(np.int32([own] * 5)))) == list(~own)
 
 
 @pytest.mark.parametrize(("env", "slope"), [("rover_tower", 0), ("toys:Shapes", 0.2)])
@@ -45,7 +51,7 @@ def test_silenced_features_keep_a_gradient_beyond_the_particle_scenarios(env, sl
     layer = (critic := built(env=env).critic).get_layer("hidden_0")
     layer.set_weights([0 * layer.kernel, 0 * layer.bias - 1])
     with tf.GradientTape() as tape:
-        features = critic([OBSERVATION, np.zeros((5, 3), np.int32), EVERYONE])[:, 0]
+        features = critic(inputs(np.zeros((5, 3), np.int32)))[:, 0]
     np.testing.assert_allclose(features, -slope)
     np.testing.assert_allclose(tape.gradient(features, layer.bias), 5 * slope, rtol=1e-6)
 
@@ -88,8 +94,8 @@ def test_both_means_against_a_loop(present):
 def test_attention_equals_a_loop_over_agents_and_heads():
     critic, seen = built(algorithm="maac", encoder_size=8).critic, OBSERVATION[0]
 
-    def dense(name, inputs, leaky=True):
-        outputs = inputs @ (layer := critic.get_layer(name)).kernel.numpy() + layer.bias.numpy()
+    def dense(name, values, leaky=True):
+        outputs = values @ (layer := critic.get_layer(name)).kernel.numpy() + layer.bias.numpy()
         return np.maximum(outputs, 0.01 * outputs) if leaky else outputs
 
     each = [dense(f"rep_sa_{j}", np.append(seen[j], [0, 1, 0])) for j in range(3)]
@@ -98,7 +104,7 @@ def test_attention_equals_a_loop_over_agents_and_heads():
         query = dense("query", own, False)[head]
         weights = np.exp([query @ dense("key", each[j], False)[head] / 2**0.5 for j in (0, 2)])
         attended[head] = weights / weights.sum() @ [dense("value", each[j])[head] for j in (0, 2)]
-    features = critic([OBSERVATION, np.ones((5, 3), np.int32), EVERYONE])
+    features = critic(inputs(np.ones((5, 3), np.int32)))
     expected = dense("hidden_1", np.append(own, attended))
     np.testing.assert_allclose(features[0, 1], expected, atol=1e-6)
 
@@ -112,19 +118,64 @@ def test_no_output_of_a_mixer_falls_as_an_agents_value_rises(mixer):
     assert np.min(gain) >= -1e-5 and np.max(gain) > 0
 
 
-def test_memory_stands_still_while_an_agent_is_absent():
-    policy, seen, blank = built(algorithm="iql").policy, OBSERVATION[:3, None], tf.zeros((1, 3, 16))
-    acted = np.ones((3, 1, 3), bool)
-    gap = unroll(policy, seen, acted & np.reshape([True, False, True], (3, 1, 1)), blank)
-    np.testing.assert_allclose(gap[2], unroll(policy, seen[::2], acted[:2], blank)[1])
-    assert not np.allclose(gap[2], unroll(policy, seen, acted, blank)[2])
+def test_memory_holds_the_last_action_and_stands_still_while_an_agent_is_absent():
+    policy, seen = built(algorithm="iql").policy, OBSERVATION[:3, None]
+
+    def unroll(seen, *actions):
+        action = np.int32(actions)[:, None, None].repeat(3, 2)
+        return policy.unroll(tf.constant(seen), tf.constant(action), tf.zeros((1, 1, 3, 16 + 3)))
+
+    values, memory = unroll(seen, 2, -1, 0)
+    assert memory[:, 0, 0, 16:].numpy().tolist() == [[0, 0, 0], [0, 0, 1], [0, 0, 1]]
+    np.testing.assert_allclose(values[2], unroll(seen[::2], 2, 0)[0][1], atol=1e-6)
+    for others in [(2, 2, 0), (1, -1, 0)]:
+        assert not np.allclose(values[2], unroll(seen, *others)[0][2], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "state_size", "follows"),
+    [
+        ("ippo", 2, [False, False]),
+        ("mappo", 0, [True, False]),
+        ("mappo", 2, [False, True]),
+        ("bmarl_ppo", 2, [True, True]),
+        ("bmarl", 2, [True, True]),
+        ("maac", 2, [True, True]),
+        ("maddpg", 2, [True, True]),
+    ],
+)
+def test_which_critics_see_the_others_and_the_state(algorithm, state_size, follows):
+    team = dataclasses.replace(TEAM, state_size=state_size)
+    learner = algorithm_of(Config(algorithm=algorithm, hidden_size=16), team)
+    critic, zeros = getattr(learner, "context", learner.critic), np.zeros((5, 3), np.int32)
+    usual = inputs(zeros) | {"phase": zeros, "global_state": np.zeros((5, 2), "f")}
+    moves = {"observation": np.float32([[0], [1], [0]]), "global_state": 1}
+    assert follows == [
+        changed(feed(critic, **usual), feed(critic, **usual | {k: usual[k] + move}))[0]
+        for k, move in moves.items()
+    ]
 
 
 @pytest.mark.parametrize("algorithm", ["bmarl_point", "maac", "maddpg"])
 def test_targets_ignore_illegal_actions_and_absent_agents(algorithm):
     learner, seen, ones = built(algorithm=algorithm), OBSERVATION.copy(), np.ones((5, 3), "f")
     legal, present = LEGAL & [True, True, False], EVERYONE & [True, True, False]
-    batch = Transitions(seen, legal, np.int32(ones), present, ones, ones, seen, legal, present)
+    none = np.zeros((5, 3, 0), "f")
+    batch = Transitions(
+        seen,
+        legal,
+        np.int32(ones),
+        present,
+        ones,
+        ones,
+        none,
+        none,
+        seen,
+        legal,
+        present,
+        none,
+        none,
+    )
 
     def target():
         return learner.td_target(tf.nest.map_structure(tf.constant, batch), tf.constant([0, 0]))
@@ -142,8 +193,8 @@ def test_a_critic_saves_loads_and_prints_a_summary(tmp_path, capsys):
     critic = built(algorithm="bmarl_plus", agent_ids=True).critic
     critic.save(tmp_path / "critic.keras")
     loaded = keras.saving.load_model(tmp_path / "critic.keras")
-    inputs = [OBSERVATION, np.ones((5, 3), np.int32), EVERYONE]
-    np.testing.assert_array_equal(loaded(inputs), critic(inputs))
+    given = inputs(np.ones((5, 3), np.int32))
+    np.testing.assert_array_equal(loaded(given), critic(given))
     loaded.summary()
     assert "rep_sa_0" in capsys.readouterr().out
 

@@ -69,7 +69,7 @@ def test_the_posterior_and_the_integrator_are_not_thrown_by_spikes():
     for _ in range(40):
         loop.round()
     learner = loop.algorithm
-    batch = learner.transitions(learner.replay, learner.replay.draw(np.random.default_rng(0), 2000))
+    batch = learner.batch(learner.replay.draw(np.random.default_rng(0), 2000))
     error = np.square(learner.regression_rows(batch, np.int32([0, 0]))[2])
     true = np.abs(batch.reward) < 20
     assert np.mean(~true) > 0.03 and np.mean(error[true]) < 0.25 * np.var(batch.reward[true])

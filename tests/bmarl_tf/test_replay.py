@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import trajectory
+from parts import algorithm_of, trajectory
 
+from bmarl_tf import Config
 from bmarl_tf.envs.team import Team
-from bmarl_tf.training.replay import FIELDS, Replay
+from bmarl_tf.ops.turns import Phase, lambda_returns, turns
+from bmarl_tf.training.replay import FIELDS, Replay, Transitions
 from bmarl_tf.training.returns import discounted_returns
 from bmarl_tf.training.windows import Windows
 
@@ -56,6 +59,47 @@ def test_on_policy_returns_agree():
     values = np.full((7, 1, 2), 16, np.float32)
     returns = discounted_returns(LATE, values, 0.5)[:, 0]
     assert returns[[0, 2, 5]].tolist() == [[1.875 + 1, 9], [1.5 + 4, 12], [13, 13]]
+
+
+def test_phases_and_lambda_returns_follow_each_agents_turns():
+    flags = map(tf.constant, (LATE.through("present"), LATE.through("final"), LATE.terminated))
+    course = turns(tf.fill([1, 2], int(Phase.UNSTARTED)), *flags, 0.5, 0.5)
+    acts, waits, left, _ = Phase
+    assert course.phase[:, 0, 1].numpy().tolist() == [acts, waits, acts, left, left, acts, acts]
+    values = tf.fill([6, 1, 2], 16.0)
+    returns = lambda_returns(LATE.reward, course.discount, course.trace, values).numpy()[:, 0]
+    # Each of the first agent's is 1 + (16 + the next) / 4, from 1 + 16 / 2 at the truncation.
+    assert returns[:4, 0].tolist() == [6.703125, 6.8125, 7.25, 9]
+    assert returns[:4, 1].tolist() == [3 + (16 + 12) / 4, 2 + (16 + 12) / 4, 12, 8]
+
+
+def first_window(rows, limit, n_step):
+    windows = Windows(TWO, 1, limit, memory_size=0)
+    windows.add(0, rows.step, rows.final, rows.memory)
+    batch = windows.batch(filled(rows), np.array([0]), 0.5, n_step)
+    return tf.nest.map_structure(tf.constant, batch)
+
+
+@pytest.mark.parametrize(
+    ("td_lambda", "limit", "expected"),
+    [
+        (0.0, 4, [[9, 11], [9, 12]]),
+        (0.5, 4, [[6.703125, 10], [7.25, 12]]),
+        (0.5, 3, [[6.8125, 10], [9, 12]]),
+    ],
+)
+def test_a_q_learners_lambda_returns_agree(td_lambda, limit, expected):
+    learner = algorithm_of(Config(algorithm="iql", td_lambda=td_lambda, hidden_size=2), TWO)
+    target = learner.td_target(first_window(LATE, limit, 1), tf.fill([limit + 1, 1, 2, 1], 16.0))
+    assert target.numpy()[[0, 2], 0, :, 0].tolist() == expected
+
+
+def test_a_window_holds_the_transitions_of_its_rows():
+    policy = algorithm_of(Config(algorithm="maddpg", hidden_size=2), TWO).policy
+    found = first_window(LATE, 4, 2).transitions(policy)
+    expected = filled(LATE).transitions(np.arange(4), 0.5, 2)
+    for name, *pair in zip(Transitions._fields, found, expected, strict=True):
+        np.testing.assert_array_equal(*pair, name)
 
 
 def test_a_termination_is_learned_from_before_its_episode_ends():
@@ -110,11 +154,12 @@ def test_windows_tile_an_episode_and_start_from_the_memory_that_was_played():
     rows, windows = episodes([6, 2]), Windows(ONE, 1, limit=4, memory_size=1)
     windows.add(0, rows.step, rows.final, 100 + rows.observation)
     rng = np.random.default_rng(0)
-    batch = windows.sample(filled(rows, ONE), rng, (1, 60), gamma=0.5, n_step=3)
+    replay = filled(rows, ONE)
+    batch = windows.batch(replay, windows.draw(replay, rng, 1, 60), gamma=0.5, n_step=3)
     found = {
         (
             *batch.observation[0, :4, i, 0, 0][batch.counted[0, :, i, 0]].tolist(),
-            batch.memory[0, i].item(),
+            batch.memory[0, 0, i].item(),
         ): batch.end[0, :, i, 0][batch.counted[0, :, i, 0]].tolist()
         for i in range(60)
     }

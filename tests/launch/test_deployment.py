@@ -206,7 +206,7 @@ def test_a_fixed_role_plays_the_other_run_and_cross_play_agrees(run, tmp_path):
 
 def test_a_fixed_role_is_recorded_with_its_own_action_as_the_only_legal_one(run):
     loop = loop_of(Config(algorithm="maddpg", **SMALL))
-    sure = algorithm_of(Config(**SMALL), loop.env.team).policy
+    sure = algorithm_of(Config(algorithm="bmarl", **SMALL), loop.env.team).policy
     sure.seats["prey_0"].actor.get_layer("logits").bias.assign([0, 0, 0, 99, 0])
     (loop := Loop(loop.env, loop.algorithm, 0, (sure, ["prey_0"]))).round()
     replay = loop.algorithm.replay

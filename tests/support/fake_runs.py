@@ -37,11 +37,15 @@ def write(path, rewards, roles=("a",), lengths=25, extra=None, old=False, taken=
     """
     rewards = np.reshape(rewards, (-1, len(roles))).astype(float)
     lengths = np.broadcast_to(lengths, len(rewards))
-    usual = {k: v for k, v in Config().stored().items() if k not in ("episodes", "steps")}
+    usual = {
+        k: v
+        for k, v in Config(algorithm="bmarl").stored().items()
+        if k not in ("episodes", "steps")
+    }
     settings = usual | ({} if "steps" in settings else {"episodes": len(rewards)}) | settings
     path.mkdir(parents=True)
     folder = RunFolder(path)
-    folder.write_config(Config())
+    folder.write_config(Config(algorithm="bmarl"))
     record = json.loads(folder.record.read_text()) | {"settings": settings}
     record["reached"] = {"episodes": len(rewards), "steps": taken or int(lengths.sum())}
     folder.record.write_text(json.dumps(record))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bmarl_tf import Config, seeds
+from bmarl_tf.envs.env import TimeStep
 from bmarl_tf.envs.make import make_env
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.training.loop import Loop
@@ -12,7 +13,7 @@ from bmarl_tf.training.trajectory import Trajectory
 SMALL = {"hidden_size": 32, "encoder_size": 16, "batch_size": 64, "refit_size": 512}
 # These differ from another algorithm by a default, or by a part that has tests of its own.
 VARIANTS = ("bmarl_no_entropy", "bmarl_point_no_entropy", "bmarl_ensemble", "bmarl_point", "vdn")
-VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg")
+VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg", "ippo")
 
 
 def variants_long(names):
@@ -58,7 +59,10 @@ def trajectory(action, reward, final, terminated=False, observation=None):
         "action": action,
         "reward": np.float32(reward)[:, None],
         "terminated": terminated,
+        "memory": np.zeros((count, 1, agents, 0), np.float32),
     }
+    after = {"present": action[-1] >= 0, "final": np.zeros(1, bool)}
+    fields["after"] = TimeStep(**dict.fromkeys(TimeStep._fields) | after)
     return Trajectory(**fields)
 
 

@@ -349,3 +349,21 @@ class Picture(Echo):
 
     def see(self, agent):
         return np.tile(255 * np.eye(3, dtype=np.uint8)[self.cue], (4, 4, 1))
+
+
+class Weather(Echo):
+    """Only `state()` shows the weather, which adds 0 or 10 to the one step's reward."""
+
+    steps, length = 1, 0
+
+    def reset(self, seed=None, options=None):
+        seen = super().reset(seed)
+        self.fine = self.rng.integers(2)
+        return seen
+
+    def state(self):
+        return {"fine": self.fine, "padding": np.zeros((2, 2))}
+
+    def pay(self, actions):
+        noise = self.rng.normal(10 * self.fine, 0.5)
+        return {agent: noise + paid for agent, paid in super().pay(actions).items()}

@@ -1,0 +1,263 @@
+"""Proximal policy optimisation: IPPO, MAPPO and BMARL-PPO, by the critic and its head.
+
+T counts a trajectory's rows, C copies and N agents.
+"""
+
+import abc
+import math
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from bmarl_tf import seeds
+from bmarl_tf.algorithms.optimizer import adam, descend
+from bmarl_tf.algorithms.settings import BmarlPpoSettings, PpoSettings
+from bmarl_tf.bayes.head import BayesianHead
+from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.actors import make_policy
+from bmarl_tf.networks.critic_inputs import feed
+from bmarl_tf.networks.heads import Head, Layout
+from bmarl_tf.networks.state_critics import state_integrator, two_layers
+from bmarl_tf.ops import distributions, losses
+from bmarl_tf.ops.graphs import at_rows, compiled, merged
+from bmarl_tf.ops.return_scaler import ReturnScaler
+from bmarl_tf.ops.turns import Phase, lambda_returns, turns
+from bmarl_tf.seeds import Purpose
+from bmarl_tf.training.algorithm import Algorithm
+from bmarl_tf.training.trajectory import Trajectory
+
+_GRADIENT_NORM = 0.5
+_LOGGED = ("critic_loss", "actor_loss", "kl", "clipped_share")
+
+
+class Samples(NamedTuple):
+    """What the gradient steps read. Each is [rows, batch, ...]."""
+
+    observation: tf.Tensor
+    legal: tf.Tensor
+    memory: tf.Tensor
+    action: tf.Tensor
+    log_prob: tf.Tensor
+    advantage: tf.Tensor  # scaled
+    global_state: tf.Tensor
+    phase: tf.Tensor
+    target: tf.Tensor  # the scaled λ-return
+    valued: tf.Tensor  # bool: the target is known
+    restart: tf.Tensor  # bool [rows, batch]: the memory does not follow from the row before
+
+
+class Assessment(NamedTuple):
+    """The critic's view of a trajectory. All but the last are [T, C, N, ...]."""
+
+    features: tf.Tensor
+    value: tf.Tensor  # in the environment's units
+    target: tf.Tensor  # the λ-return
+    phase: tf.Tensor
+    valued: tf.Tensor  # bool: the row is part of a turn
+    between: tf.Tensor  # see `Turns`
+
+
+_TURN = Samples._fields[:5]
+
+
+class Ppo(Algorithm):
+    """Fits each agent's state value to λ-returns, and ascends the clipped objective.
+
+    The critic also values agents that wait or have left, by what is still to come to them. A turn
+    that is open at a trajectory's end is kept, and the next round credits it with what came then.
+    """
+
+    Settings = PpoSettings
+    staggers_copies = True
+
+    def __init__(self, settings: Any, team: Team) -> None:
+        super().__init__(settings, team)
+        sharing, width = self.encoders.sharing, settings.hidden_size
+        self.rollout_length, self._membership = settings.rollout_length, sharing.membership
+        self.policy = make_policy(self.encoders, width, settings.memory == "gru", normalised=True)
+        self.critic = self.make_critic()
+        # The head is given whole returns, so it discounts nothing.
+        self.head: Head = settings.head(Layout(sharing, [1] * sharing.networks, width, gamma=0.0))
+        self.value_scaler = ReturnScaler(self._membership)
+        self._weights = [
+            [weight for model in models for weight in model.trainable_weights]
+            for models in ([self.policy], [self.critic, *self.head.live_layers])
+        ]
+        self.optimizers = [adam(settings, weights, _GRADIENT_NORM) for weights in self._weights]
+        self.rounds = 0
+
+        # In a dictionary, as a later run takes an earlier one's networks but not its episodes.
+        agents = (settings.num_envs, team.size)
+        sizes = {"observation": team.obs_dim, "memory": self.policy.memory_size}
+        blank = {name: tf.zeros([*agents, size]) for name, size in sizes.items()}
+        blank |= {"legal": tf.ones([*agents, team.actions], tf.bool), "log_prob": tf.zeros(agents)}
+        blank |= {"action": tf.fill(agents, -1), "between": tf.fill(agents, int(Phase.UNSTARTED))}
+        self.open_turns = {name: tf.Variable(values) for name, values in blank.items()}
+        self._prepare, self._update = compiled(self._samples), compiled(self._gradient_steps)
+
+    @abc.abstractmethod
+    def make_critic(self) -> keras.Model:
+        """The critic up to its last layer, as in `state_critics`."""
+
+    def learn(self, trajectory: Trajectory) -> dict[str, float]:
+        rng, head = seeds.generator(self.settings.seed, Purpose.UPDATE, self.rounds), self.head
+        self.rounds += 1
+        bayesian, steps = isinstance(head, BayesianHead), trajectory.final.size
+        chosen = rng.permutation(steps)[: head.settings.refit_size if bayesian else 0]
+        samples, regression, explained = self._prepare(self.rows(trajectory), chosen)
+        metrics = {"explained_variance": float(explained)}
+        if isinstance(head, BayesianHead):
+            features, target, error, phase = regression
+            action, acting = np.minimum(phase.numpy(), 0), phase.numpy() == Phase.ACTING
+            metrics["posterior_std"] = float(head.refit(features, target, error, action, acting))
+        figures = self._update(samples, self._minibatches(rng, samples.action.shape[1]))
+        # Last, so that the policy that is updated is the one that played.
+        self.encoders.observe(trajectory.observation, trajectory.present, trajectory.global_state)
+        return dict(zip(_LOGGED, figures.numpy().tolist(), strict=True)) | metrics
+
+    def rows(self, trajectory: Trajectory) -> dict[str, np.ndarray]:
+        """The fields that are learned from. Those that the copies show get the row after, too."""
+        shown = ("observation", "present", "global_state", "final", "memory")
+        rest = ("legal", "step", "action", "log_prob", "reward", "terminated")
+        rows = {name: trajectory.through(name) for name in shown}
+        return rows | {name: getattr(trajectory, name) for name in rest}
+
+    def assess(self, rows: dict[str, tf.Tensor], between: tf.Tensor) -> Assessment:
+        own, scaler = self.settings, self.value_scaler
+        flags = (rows[name] for name in ("present", "final", "terminated"))
+        course = turns(between, *flags, own.gamma, own.td_lambda)
+        inputs = {name: merged(x) for name, x in (rows | {"phase": course.phase}).items()}
+        features = feed(self.critic, **inputs)
+        scaled = self.head.values(self.head.estimate(features))[..., 0]
+        value = tf.reshape(scaler.offset + scaler.deviation * scaled, course.phase.shape)
+        target = lambda_returns(rows["reward"], course.discount, course.trace, value[1:])
+        features, phase = tf.reshape(features, [*value.shape, -1])[:-1], course.phase[:-1]
+        valued = (phase != int(Phase.UNSTARTED)) & ~rows["final"][:-1, :, None]
+        return Assessment(features, value[:-1], target, phase, valued, course.between)
+
+    def gradient_step(self, batch: Samples) -> tf.Tensor:
+        """Learns from one minibatch. Returns the figures that are `_LOGGED`."""
+        own, head = self.settings, self.head
+        flat = Samples(*map(merged, batch))
+        choosing = self._choosing(flat.action, flat.legal)
+        with tf.GradientTape() as tape:
+            logits, _ = self.policy.unroll(
+                batch.observation, batch.action, batch.memory, batch.restart
+            )
+            log_policy = distributions.log_policy(merged(logits), flat.legal)
+            log_ratio = distributions.taken(log_policy, flat.action) - flat.log_prob
+            log_ratio = tf.where(choosing, log_ratio, 0.0)
+            regret = losses.clipped_loss(log_ratio, flat.advantage, own.clip_ratio)
+            # A turn that was kept open has had its bonus.
+            entropy = tf.where(flat.valued, distributions.entropy(log_policy), 0.0)
+            actor = self._means(regret - own.entropy_bonus * entropy, choosing)
+
+            outputs = head.estimate(feed(self.critic, **flat._asdict()))
+            nothing = tf.zeros_like(flat.target)
+            target = head.target(flat.target, nothing, outputs, nothing[..., None], 0.0)
+            critic = self._means(head.loss(outputs[:, :, 0], tf.stop_gradient(target)), flat.valued)
+        gradients = tape.gradient([actor, critic], self._weights)
+        for step in zip(self.optimizers, gradients, self._weights, strict=True):
+            descend(*step)
+        change = tf.math.expm1(log_ratio)
+        drift = change - log_ratio, tf.cast(tf.abs(change) > own.clip_ratio, tf.float32)
+        figures = critic, actor, *(self._means(values, choosing) for values in drift)
+        return tf.reduce_mean(tf.stack(figures), 1)
+
+    def batch_rows(self) -> int:
+        return super().batch_rows() // min(self.settings.minibatches, 3)  # One pass takes them all.
+
+    def _means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+        return losses.group_means(values, counted, self._membership)
+
+    def _choosing(self, action: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+        """Those who had a choice, which a fixed role and a dead unit have not."""
+        return (action >= 0) & (tf.reduce_sum(tf.cast(legal, tf.int32), -1) > 1)
+
+    def _samples(self, rows: dict[str, tf.Tensor], chosen: tf.Tensor) -> tuple:
+        """`Samples`, the regression's rows at the `chosen` steps, and the explained variance."""
+        scaler, seen = self.value_scaler, self.assess(rows, self.open_turns["between"])
+        rows = {name: values[: self.rollout_length] for name, values in rows.items()}
+        acted, advantage = merged(rows["action"] >= 0), seen.target - seen.value
+        scaler.returns.add(merged(seen.target), acted)
+        scaler.rewards.add(merged(rows["reward"]), merged(seen.valued))
+        target = (seen.target - scaler.offset) / scaler.deviation
+
+        rows |= {"advantage": advantage, "target": target, "restart": rows["step"] == 0}
+        rows |= {"phase": seen.phase, "valued": seen.valued}
+        samples = self._with_open_turns(Samples(*(rows[k] for k in Samples._fields)), seen.between)
+        choosing = self._choosing(samples.action, samples.legal)
+        scaled = scaler.advantages(merged(samples.advantage), merged(choosing))
+        samples = samples._replace(advantage=tf.reshape(scaled, choosing.shape))
+        if not self.policy.memory_size:  # Each step is then a sequence of its own.
+            samples = Samples(*(merged(values)[None] for values in samples))
+
+        error, phase = -advantage / scaler.deviation, tf.where(seen.valued, seen.phase, -1)
+        regression = [tf.gather(merged(x), chosen) for x in (seen.features, target, error, phase)]
+        unexplained, total = (
+            losses.group_moments(merged(x), acted, self._membership)[1] for x in (error, target)
+        )
+        return (
+            samples,
+            regression,
+            tf.reduce_mean(tf.math.divide_no_nan(total - unexplained, total)),
+        )
+
+    def _with_open_turns(self, samples: Samples, between: tf.Tensor) -> Samples:
+        """Puts the turns that were left open in a row before the first, and keeps those open now.
+
+        Such a turn's advantage ended on the value of this trajectory's first row. What that row's
+        return then adds is the rest of it.
+        """
+        kept, first = self.open_turns, Samples(*(values[0] for values in samples))
+        still_open = first.valued & (first.phase != int(Phase.ACTING))
+        earlier = first._replace(**{name: kept[name].value() for name in _TURN})._replace(
+            action=tf.where(still_open, kept["action"], -1), valued=tf.zeros_like(still_open)
+        )
+        samples = Samples(
+            *(tf.concat([x[None], y], 0) for x, y in zip(earlier, samples, strict=True))
+        )
+        row = tf.range(samples.action.shape[0])
+        latest = tf.reduce_max(tf.where(samples.action >= 0, row[:, None, None], 0), 0)
+        for name in _TURN:
+            kept[name].assign(at_rows(getattr(samples, name), latest[None])[0])
+        kept["between"].assign(between)
+        return samples._replace(restart=samples.restart | (row < 2)[:, None])
+
+    def _minibatches(self, rng: np.random.Generator, sequences: int) -> np.ndarray:
+        """Which sequences each gradient step takes, int32 [steps, batch]. A few may come twice."""
+        own = self.settings
+        size = math.ceil(sequences / own.minibatches)
+        shape = math.ceil(sequences / size), size
+        epochs = [np.resize(rng.permutation(sequences), shape) for _ in range(own.epochs)]
+        return np.concatenate(epochs, dtype=np.int32)
+
+    def _gradient_steps(self, samples: Samples, minibatches: tf.Tensor) -> tf.Tensor:
+        def step(index: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            batch = Samples(*(tf.gather(x, minibatches[index], axis=1) for x in samples))
+            return index + 1, totals + self.gradient_step(batch)
+
+        count = minibatches.shape[0]
+        return tf.while_loop(lambda i, _: i < count, step, (0, tf.zeros(len(_LOGGED))))[1] / count
+
+
+class Ippo(Ppo):
+    def make_critic(self) -> keras.Model:
+        return two_layers(self.encoders, self.settings.hidden_size, self.policy.memory_size, False)
+
+
+class Mappo(Ppo):
+    def make_critic(self) -> keras.Model:
+        return two_layers(self.encoders, self.settings.hidden_size, self.policy.memory_size, True)
+
+
+class BmarlPpo(Ppo):
+    Settings = BmarlPpoSettings
+
+    def make_critic(self) -> keras.Model:
+        own = self.settings
+        return state_integrator(
+            self.encoders, own.hidden_size, self.policy.memory_size, own.learned_weights
+        )
