@@ -12,11 +12,11 @@ from bmarl_tf.training.algorithm import Algorithm
 _MUST_AGREE = (
     *("hidden_size", "encoder_size", "share_roles", "agent_ids", "learned_weights", "head"),
     *("feature_leak", "linear_range", "memory", "last_action", "members", "atoms", "atom_range"),
-    *("mixer", "mixer_size", "particles"),
+    *("critic_size", "mixer", "mixer_size", "particles"),
 )
 # The posterior's mean is the last layer's weights. The rest of that head is what is known of them.
 _BELIEF, _MEAN = "algorithm/head/", "algorithm/head/posterior/mean"
-_ANEW = ("algorithm/windows/", "algorithm/epsilon", "algorithm/open_turns/")
+_ANEW = ("algorithm/windows/", "algorithm/epsilon", "algorithm/open_turns/", "algorithm/steps")
 
 
 def _loaded(path: str) -> Run:

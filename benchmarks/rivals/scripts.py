@@ -1,5 +1,6 @@
 """JaxMARL's and EPyMARL's own MAPPO scripts, run from their checkouts with their own settings."""
 
+import importlib
 import json
 import os
 import runpy
@@ -8,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 from unittest import mock
+
+import psutil
 
 
 def jaxmarl_mappo(checkout: str, name: str, steps: int, enough: float, log: str) -> None:
@@ -32,3 +35,29 @@ def jaxmarl_mappo(checkout: str, name: str, steps: int, enough: float, log: str)
     sys.argv += ["hydra/job_logging=disabled"]
     runpy.run_path(str(script), run_name="__main__")
     time.sleep(10**6)  # JAX dispatches the run and returns.
+
+
+def epymarl_mappo(checkout: str, env: str, steps: int) -> float:
+    """CPU seconds per step of training, with its worker processes and without its tests."""
+    source, marks = Path(checkout, "src"), []
+    sys.path.insert(0, str(source))
+    sys.modules["envs.smaclite_wrapper"] = mock.Mock()  # It needs a package that is not on PyPI.
+    learner = importlib.import_module("learners.ppo_learner").PPOLearner
+    train = learner.train
+
+    def timed(self: Any, batch: Any, played: int, episodes: int) -> None:
+        train(self, batch, played, episodes)
+        family = [psutil.Process(), *psutil.Process().children()]
+        marks.append((played, sum(sum(each.cpu_times()[:2]) for each in family)))
+        if played >= steps:
+            (first, start), (last, end) = marks[2], marks[-1]
+            print("\n", (end - start) / (last - first), file=sys.__stdout__, flush=True)
+            for worker in family[1:]:
+                worker.kill()
+            os._exit(0)
+
+    learner.train = timed
+    sys.argv = ["main.py", "--config=mappo", "--env-config=gymma", "--capture=no", "with"]
+    sys.argv += [f"env_args.key={env}", "env_args.time_limit=50", "test_interval=1000000000"]
+    runpy.run_path(str(source / "main.py"), run_name="__main__")
+    raise RuntimeError("EPyMARL ended early")

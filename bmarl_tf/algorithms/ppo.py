@@ -23,6 +23,7 @@ from bmarl_tf.networks.state_critics import state_integrator, two_layers
 from bmarl_tf.ops import distributions, losses
 from bmarl_tf.ops.graphs import at_rows, compiled, merged
 from bmarl_tf.ops.return_scaler import ReturnScaler
+from bmarl_tf.ops.team_spirit import TeamSpirit
 from bmarl_tf.ops.turns import Phase, lambda_returns, turns
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
@@ -74,19 +75,20 @@ class Ppo(Algorithm):
 
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
-        sharing, width = self.encoders.sharing, settings.hidden_size
+        sharing, recurrent = self.encoders.sharing, settings.memory == "gru"
         self.rollout_length, self._membership = settings.rollout_length, sharing.membership
-        self.policy = make_policy(self.encoders, width, settings.memory == "gru", normalised=True)
+        self.policy = make_policy(self.encoders, settings.hidden_size, recurrent, normalised=True)
         self.critic = self.make_critic()
         # The head is given whole returns, so it discounts nothing.
-        self.head: Head = settings.head(Layout(sharing, [1] * sharing.networks, width, gamma=0.0))
-        self.value_scaler = ReturnScaler(self._membership)
+        layout = Layout(sharing, [1] * sharing.networks, settings.critic_size, gamma=0.0)
+        self.head: Head = settings.head(layout)
+        self.value_scaler, self.spirit = ReturnScaler(self._membership), TeamSpirit(team.membership)
         self._weights = [
             [weight for model in models for weight in model.trainable_weights]
             for models in ([self.policy], [self.critic, *self.head.live_layers])
         ]
         self.optimizers = [adam(settings, weights, _GRADIENT_NORM) for weights in self._weights]
-        self.rounds = 0
+        self.rounds, self.steps = 0, tf.Variable(0.0)
 
         # In a dictionary, as a later run takes an earlier one's networks but not its episodes.
         agents = (settings.num_envs, team.size)
@@ -153,6 +155,9 @@ class Ppo(Algorithm):
             # A turn that was kept open has had its bonus.
             entropy = tf.where(flat.valued, distributions.entropy(log_policy), 0.0)
             actor = self._means(regret - own.entropy_bonus * entropy, choosing)
+            if own.usage_bonus:
+                usage = losses.usage_entropy(self._means(tf.exp(log_policy), choosing))
+                actor -= self._ramp(own.usage_bonus, 0.0) * usage
 
             outputs = head.estimate(feed(self.critic, **flat._asdict()))
             nothing = tf.zeros_like(flat.target)
@@ -169,6 +174,10 @@ class Ppo(Algorithm):
     def batch_rows(self) -> int:
         return super().batch_rows() // min(self.settings.minibatches, 3)  # One pass takes them all.
 
+    def _ramp(self, start: float, end: float) -> tf.Tensor:
+        """A weight that moves from `start` to `end` over `ramp_steps`."""
+        return start + (end - start) * tf.minimum(self.steps / self.settings.ramp_steps, 1.0)
+
     def _means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
         return losses.group_means(values, counted, self._membership)
 
@@ -184,8 +193,16 @@ class Ppo(Algorithm):
         scaler.returns.add(merged(seen.target), acted)
         scaler.rewards.add(merged(rows["reward"]), merged(seen.valued))
         target = (seen.target - scaler.offset) / scaler.deviation
+        self.spirit.observe(merged(rows["reward"]))
+        self.steps.assign_add(tf.reduce_sum(tf.cast(tf.reduce_any(acted, 1), tf.float32)))
+        weight = self._ramp(0.0, self.settings.team_spirit)
+        mixed = self.spirit.mixed(merged(advantage), merged(seen.valued), weight)
 
-        rows |= {"advantage": advantage, "target": target, "restart": rows["step"] == 0}
+        rows |= {
+            "advantage": tf.reshape(mixed, advantage.shape),
+            "target": target,
+            "restart": rows["step"] == 0,
+        }
         rows |= {"phase": seen.phase, "valued": seen.valued}
         samples = self._with_open_turns(Samples(*(rows[k] for k in Samples._fields)), seen.between)
         choosing = self._choosing(samples.action, samples.legal)
@@ -245,12 +262,12 @@ class Ppo(Algorithm):
 
 class Ippo(Ppo):
     def make_critic(self) -> keras.Model:
-        return two_layers(self.encoders, self.settings.hidden_size, self.policy.memory_size, False)
+        return two_layers(self.encoders, self.settings.critic_size, self.policy.memory_size, False)
 
 
 class Mappo(Ppo):
     def make_critic(self) -> keras.Model:
-        return two_layers(self.encoders, self.settings.hidden_size, self.policy.memory_size, True)
+        return two_layers(self.encoders, self.settings.critic_size, self.policy.memory_size, True)
 
 
 class BmarlPpo(Ppo):
@@ -259,5 +276,5 @@ class BmarlPpo(Ppo):
     def make_critic(self) -> keras.Model:
         own = self.settings
         return state_integrator(
-            self.encoders, own.hidden_size, self.policy.memory_size, own.learned_weights
+            self.encoders, own.critic_size, self.policy.memory_size, own.learned_weights
         )

@@ -28,6 +28,7 @@ MIXERS = {
 
 
 _HEAD = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
+_USAGE_BONUS = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
 _TD_LAMBDA = setting(0.9, "Weight λ of each further step in a λ-return.", 0, 1)
 _LEARNED_WEIGHTS = setting(False, "Weigh the Integrator's mean over the others by attention.")
 
@@ -51,6 +52,14 @@ class PpoSettings(LearnerSettings):
         0.2, "An action's probability gains nothing beyond 1 ± this.", 0, 10
     )
     entropy_bonus: float = setting(0.01, "Weight of the entropy, against scaled advantages.", 0, 10)
+    usage_bonus: float = _USAGE_BONUS
+    team_spirit: float = setting(
+        0.9, "Weight of its role's mean advantage in an agent's own; 0 makes it selfish.", 0, 1
+    )
+    ramp_steps: int = setting(
+        1_000_000, "Steps over which team spirit grows from 0, and the usage bonus fades.", 1, 10**9
+    )
+    critic_size: int = setting(64, "Width of the critic's layers.", 1, 2048)
 
 
 class BmarlPpoSettings(PpoSettings):
@@ -104,7 +113,7 @@ class SoftActorCriticSettings(ActorCriticSettings):
     applies_to = "BMARL and MAAC"
 
     alpha: float = setting(0.01, "Entropy weight α, against standardised rewards.", 0, 1000)
-    usage_bonus: float = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
+    usage_bonus: float = _USAGE_BONUS
     fade_updates: int = setting(
         0,
         "Updates by which the usage bonus is gone, and α and the logit penalty have halved; "

@@ -104,7 +104,13 @@ _MIXING = _q_learner("MixingQLearning", settings.MixingSettings)
 
 
 def _ppo(name: str, kind: type[Settings], **defaults: Any) -> Part:
-    shared = {"share_roles": True, "agent_ids": True, "num_envs": 32, "learning_rate": 1e-3}
+    shared = {
+        "share_roles": True,
+        "agent_ids": True,
+        "num_envs": 64,
+        "learning_rate": 1e-3,
+        "gamma": 0.98,
+    }
     shared |= {"linear_range": 3.0, "checkpoint_every": 20_000, "atom_range": 6.0}
     posterior = {"forgetting": 0.9, "prior_variance": 0.01, "noise_variance": 0.1}
     posterior |= {"tune_noise": True, "refit_size": 256}

@@ -4,7 +4,13 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from bmarl_tf.networks.encoders import Encoders, dense, narrow_dense, normalised_relu
+from bmarl_tf.networks.encoders import (
+    Encoders,
+    dense,
+    narrow_dense,
+    normalised_relu,
+    partly_periodic,
+)
 from bmarl_tf.networks.policy import Policy, Seat
 
 _FIRST_LOGITS = 0.01  # of their usual size, so that a normalised actor starts all but uniform
@@ -28,7 +34,7 @@ def actor(
 ) -> keras.Model:
     """Two hidden layers. If `recurrent`, the second is a GRU.
 
-    A `normalised` actor has layer normalisation, and its GRU is half as wide and is a further
+    A `normalised` actor normalises its layers, and its GRU is half as wide and is a further
     input of the second layer, so that it learns what needs no memory as fast as without one.
 
     Inputs: a raw "observation" [batch, obs_dim], and perhaps "agent_id" [batch] and "memory"
@@ -38,15 +44,16 @@ def actor(
     inputs = {"observation": keras.Input((spaces.obs_dim,), name="observation")}
     if encoders.has_ids(network):
         inputs["agent_id"] = keras.Input((), dtype="int32", name="agent_id")
-    activation, actions = normalised_relu if normalised else ops.relu, len(spaces.table)
+    first, second = (partly_periodic, normalised_relu) if normalised else (ops.relu, ops.relu)
+    actions = len(spaces.table)
     seen = encoders.encode(network, encoders.scalers[network](inputs["observation"]))
-    hidden = activation(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
+    hidden = first(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
     if recurrent:
         size = -(-width // 2) if normalised else width
         outputs["next_memory"] = state = _remembered(inputs, hidden, size, last_action * actions)
         hidden = ops.concatenate([hidden, state], -1) if normalised else state
     if normalised or not recurrent:
-        hidden = activation(dense(width, "second")(hidden))
+        hidden = second(dense(width, "second")(hidden))
     outputs["logits"] = (last := narrow_dense(actions, width, "logits"))(hidden)
     if normalised:
         last.kernel.assign(_FIRST_LOGITS * last.kernel.value)

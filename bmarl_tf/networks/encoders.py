@@ -38,8 +38,18 @@ def narrow_dense(
 
 
 def normalised_relu(values: tf.Tensor) -> tf.Tensor:
-    """A new layer normalisation, then a ReLU."""
-    return ops.relu(keras.layers.LayerNormalization(epsilon=1e-5)(values))
+    """A ReLU of each row over its root mean square, which is cheaper than a layer normalisation."""
+    return ops.relu(values * ops.rsqrt(ops.mean(ops.square(values), -1, keepdims=True) + 1e-5))
+
+
+def partly_periodic(values: tf.Tensor) -> tf.Tensor:
+    """`normalised_relu`, but for the first quarter of the units, which give a triangle wave.
+
+    Normalising loses a row's size, and with it what tells one rare, far reading from another.
+    """
+    units, half = values.shape[-1], 0.5 * values
+    wave = 4 * ops.abs(half - ops.round(half)) - 1
+    return ops.where(np.arange(units) < units // 4, wave, normalised_relu(values))
 
 
 def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
