@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -34,8 +35,21 @@ SEEDS = range(5)
 EPISODES, SETTLED, REPEATS = 800, 200, 2
 
 
-def _train(checkout: Path, *flags: str) -> tuple[dict[int, float], float]:
-    """The seconds at each logged episode, and the peak GiB, of one run on one core."""
+class Cost(NamedTuple):
+    seconds: dict[int, float]  # at each logged episode
+    peak_gib: float
+    processor_seconds: float  # of the whole command
+
+
+def checkout(folder: Path) -> Path:
+    """Writes the released commit's files in `folder`."""
+    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=machine.ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+def train(code: Path, *flags: str) -> Cost:
+    """One run of the checkout `code`, on one core."""
     with tempfile.TemporaryDirectory() as folder:
         command = [
             sys.executable,
@@ -47,16 +61,16 @@ def _train(checkout: Path, *flags: str) -> tuple[dict[int, float], float]:
         ]
         with subprocess.Popen(
             command,
-            cwd=checkout,
+            cwd=code,
             stdout=subprocess.DEVNULL,
             preexec_fn=lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))]),
         ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"error: training failed in {checkout}")
+            sys.exit(f"error: training failed in {code}")
         with Path(folder, "metrics.csv").open(encoding="utf-8") as file:
             seconds = {int(row["episode"]): float(row["seconds"]) for row in csv.DictReader(file)}
-    return seconds, usage.ru_maxrss / 2**20
+    return Cost(seconds, usage.ru_maxrss / 2**20, usage.ru_utime + usage.ru_stime)
 
 
 def speed(targets: machine.Targets) -> None:
@@ -68,7 +82,7 @@ def speed(targets: machine.Targets) -> None:
             budget = Config(**COMMAND_LINE.parse([flag])).episodes
             runs = [
                 {
-                    name: _train(path, flag, f"--episodes={EPISODES}")[0]
+                    name: train(path, flag, f"--episodes={EPISODES}").seconds
                     for name, path in checkouts.items()
                 }
                 for _ in range(REPEATS)
@@ -80,7 +94,9 @@ def speed(targets: machine.Targets) -> None:
                 )
                 rate = (EPISODES - SETTLED) / (end - start)
                 # The whole budget, and so its replay, with few updates.
-                peak = _train(path, flag, "--updates_per_episode=0.05", "--refit_every=2000")[1]
+                peak = train(
+                    path, flag, "--updates_per_episode=0.05", "--refit_every=2000"
+                ).peak_gib
                 figures.append((rate, whole := start + (budget - SETTLED) / rate, peak))
                 yield [f"`{preset}`", name, f"{rate:.1f}", f"{whole:.0f}", f"{peak:.2f}"]
             rates, times, peaks = np.divide(figures[1], figures[0])
@@ -89,10 +105,8 @@ def speed(targets: machine.Targets) -> None:
             targets.under(f"{preset}: peak memory over its", peaks, 1.0)
 
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", RELEASED], cwd=machine.ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         header = ["run", "code", "episodes/s", "seconds for a whole run", "peak GiB"]
-        machine.table(header, rows(Path(folder)))
+        machine.table(header, rows(checkout(Path(folder))))
 
 
 def scores(targets: machine.Targets) -> None:

@@ -11,7 +11,7 @@ from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES
+from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES, PYTHON
 from bmarl_tf.config import BUILT_IN
 from bmarl_tf.settings import Part
 from bmarl_tf.storage.folder import flag_text
@@ -35,12 +35,14 @@ def _flags(settings: dict[str, Any]) -> str:
     return " ".join(f"`--{name}={flag_text(value)}`" for name, value in settings.items())
 
 
-def _on_scenarios(algorithm: Part) -> Iterator[str]:
+def _by_environment(algorithm: Part) -> Iterator[str]:
+    if PYTHON in algorithm.by_env:
+        yield f"{PYTHON}: {_flags(algorithm.by_env[PYTHON])}"
     tuned = [
         algorithm.by_env.get(env, {}).items() - algorithm.defaults.items() for env in PARTICLES
     ]
     if common := set.intersection(*tuned):
-        yield f"all four: {_flags(dict(sorted(common)))}"
+        yield f"particle scenarios: {_flags(dict(sorted(common)))}"
     for env, own in zip(PARTICLES, tuned, strict=True):
         if own - common:
             yield f"{env}: {_flags(dict(sorted(own - common)))}"
@@ -60,7 +62,7 @@ def settings_page() -> str:
         for name, (setting, scope) in BUILT_IN.items()
     )
     defaults = (
-        [f"`{name}`", _flags(algorithm.defaults), "; ".join(_on_scenarios(algorithm))]
+        [f"`{name}`", _flags(algorithm.defaults), "; ".join(_by_environment(algorithm))]
         for name, algorithm in ALGORITHMS.items()
     )
     return "\n".join(
@@ -70,7 +72,7 @@ def settings_page() -> str:
             "## Each algorithm's defaults\n",
             f"The four particle scenarios start from {_flags(PARTICLE_DEFAULTS)}.\n"
             "An algorithm's own defaults come after those.\n",
-            _table(["algorithm", "everywhere", "on the particle scenarios"], defaults),
+            _table(["algorithm", "everywhere", "in some environments"], defaults),
         ]
     )
 

@@ -154,7 +154,8 @@ class Ppo(Algorithm):
             regret = losses.clipped_loss(log_ratio, flat.advantage, own.clip_ratio)
             # A turn that was kept open has had its bonus.
             entropy = tf.where(flat.valued, distributions.entropy(log_policy), 0.0)
-            actor = self._means(regret - own.entropy_bonus * entropy, choosing)
+            bonus = own.entropy_bonus / (1 + self.steps / own.ramp_steps) * entropy
+            actor = self._means(regret - bonus, choosing)
             if own.usage_bonus:
                 usage = losses.usage_entropy(self._means(tf.exp(log_policy), choosing))
                 actor -= self._ramp(own.usage_bonus, 0.0) * usage

@@ -57,7 +57,10 @@ class PpoSettings(LearnerSettings):
         0.9, "Weight of its role's mean advantage in an agent's own; 0 makes it selfish.", 0, 1
     )
     ramp_steps: int = setting(
-        1_000_000, "Steps over which team spirit grows from 0, and the usage bonus fades.", 1, 10**9
+        1_000_000,
+        "Steps by which team spirit is full, the usage bonus gone and the entropy bonus halved.",
+        1,
+        10**9,
     )
     critic_size: int = setting(64, "Width of the critic's layers.", 1, 2048)
 

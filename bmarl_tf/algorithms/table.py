@@ -7,6 +7,8 @@ from bmarl_tf.settings import Part, Settings
 
 _ROVER, _COMMUNICATION = "rover_tower", "cooperative_communication"
 PARTICLES = (_ROVER, _COMMUNICATION, "predator_prey", "cooperative_navigation")
+# Stands for any `module:name` but JaxMARL's. Its steps and its copies cost far more than learning.
+PYTHON = "Python environments"
 # The paper's set-up. Each episode counts once, and agents of a role are interchangeable.
 PARTICLE_DEFAULTS = {
     "n_step": 1,
@@ -103,24 +105,38 @@ def _q_learner(name: str, kind: type[Settings]) -> Part:
 _MIXING = _q_learner("MixingQLearning", settings.MixingSettings)
 
 
-def _ppo(name: str, kind: type[Settings], **defaults: Any) -> Part:
-    shared = {
-        "share_roles": True,
-        "agent_ids": True,
-        "num_envs": 64,
-        "learning_rate": 1e-3,
-        "gamma": 0.98,
-    }
-    shared |= {"linear_range": 3.0, "checkpoint_every": 20_000, "atom_range": 6.0}
-    posterior = {"forgetting": 0.9, "prior_variance": 0.01, "noise_variance": 0.1}
-    posterior |= {"tune_noise": True, "refit_size": 256}
-    return _learner(f"ppo:{name}", kind, **shared | posterior | defaults)
+def _ppo(name: str, kind: type[Settings], head: str) -> Part:
+    learner = _learner(
+        f"ppo:{name}",
+        kind,
+        head=head,
+        share_roles=True,
+        agent_ids=True,
+        num_envs=64,
+        gamma=0.98,
+        learning_rate=1.5e-3,
+        decay_updates=10_000,
+        linear_range=3.0,
+        checkpoint_every=20_000,
+        forgetting=0.9,
+        prior_variance=0.01,
+        noise_variance=0.1,
+        tune_noise=True,
+        refit_size=512,
+        atom_range=6.0,
+    )
+    return (
+        learner.tuned_on(PYTHON, num_envs=16, epochs=4, decay_updates=20_000)
+        .tuned_on(*PARTICLES, gamma=0.9)
+        .tuned_on(_ROVER, learned_weights=True)
+        .tuned_on(_COMMUNICATION, usage_bonus=0.1)
+    )
 
 
 ALGORITHMS = {
-    "bmarl_ppo": _ppo("BmarlPpo", settings.BmarlPpoSettings),
-    "mappo": _ppo("Mappo", settings.PpoSettings, head="point"),
-    "ippo": _ppo("Ippo", settings.PpoSettings, head="point"),
+    "bmarl_ppo": _ppo("BmarlPpo", settings.BmarlPpoSettings, "bayesian"),
+    "mappo": _ppo("Mappo", settings.PpoSettings, "point"),
+    "ippo": _ppo("Ippo", settings.PpoSettings, "point"),
     "bmarl": _BMARL,
     "bmarl_plus": _BMARL_PLUS,
     "bmarl_no_entropy": _BMARL.with_defaults(alpha=0),

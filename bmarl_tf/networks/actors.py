@@ -34,7 +34,7 @@ def actor(
 ) -> keras.Model:
     """Two hidden layers. If `recurrent`, the second is a GRU.
 
-    A `normalised` actor normalises its layers, and its GRU is half as wide and is a further
+    A `normalised` actor normalises its layers, and its GRU is a quarter as wide and is a further
     input of the second layer, so that it learns what needs no memory as fast as without one.
 
     Inputs: a raw "observation" [batch, obs_dim], and perhaps "agent_id" [batch] and "memory"
@@ -49,7 +49,7 @@ def actor(
     seen = encoders.encode(network, encoders.scalers[network](inputs["observation"]))
     hidden = first(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
     if recurrent:
-        size = -(-width // 2) if normalised else width
+        size = -(-width // 4) if normalised else width
         outputs["next_memory"] = state = _remembered(inputs, hidden, size, last_action * actions)
         hidden = ops.concatenate([hidden, state], -1) if normalised else state
     if normalised or not recurrent:

@@ -24,7 +24,7 @@ class EpisodeTotals(Stateful):
 
     def discard(self, copies: np.ndarray) -> None:
         """Gives no record to the episodes that end in the next row of `copies`, bool [C]."""
-        self.totals[copies], self._discarded = 0, copies
+        self.totals[copies], self._discarded = 0, self._discarded | copies
 
     def add(self, trajectory: Trajectory, info_names: Sequence[str]) -> Records:
         """The episodes that end in `trajectory`, in the order of their ends."""

@@ -102,9 +102,8 @@ class Loop:
 
     def _stagger(self) -> None:
         """Cuts copy c's episode before round c. Those episodes are learned from, but not scored."""
-        now = self.rollout.carry.timestep
         due = np.arange(self.env.copies) % _STAGGERED_ROUNDS == self.rounds
-        due &= ~now.final.numpy() & (now.step.numpy() > 0)
+        due &= self.rollout.carry.timestep.step.numpy() > 0
         self.rollout.truncate(due)
         self._totals.discard(due)
 
