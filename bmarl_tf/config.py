@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bmarl_tf import plugins
-from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES, PYTHON
-from bmarl_tf.envs.jaxmarl_import import in_jaxmarl
+from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES
 from bmarl_tf.envs.settings import EnvSettings, is_outside
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Part, Setting, Settings, setting
@@ -81,11 +80,7 @@ class Config:
                 if name not in self._declared and (part := self._resolve(name, own, defaults)):
                     kinds.append(part.settings)
                     particles = PARTICLE_DEFAULTS if self.env_name in PARTICLES else {}
-                    in_python = ":" in self.env_name and not in_jaxmarl(self.env_name)
-                    tuned = part.defaults | part.by_env.get(
-                        PYTHON if in_python else self.env_name, {}
-                    )
-                    defaults = particles | tuned | defaults
+                    defaults = particles | part.defaults_in(self.env_name) | defaults
         for name in self.given.keys() - self._declared.keys():
             if name in ("run_dir", "callbacks", "progress"):
                 raise UserError(f"{name} is no setting; give it to train, beside the Config")

@@ -62,6 +62,7 @@ class Critic(abc.ABC):
 
     def __init__(self, algorithm: Any) -> None:
         self._algorithm, self.inputs = algorithm, set(algorithm.critic.input)
+        self.memory_size: int = algorithm.policy.memory_size
 
     @abc.abstractmethod
     def values(self, inputs: dict[str, tf.Tensor]) -> Values | StateValue:
@@ -96,6 +97,9 @@ class Critic(abc.ABC):
 
     def _belief(self, inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean and the deviation, [batch, N, actions], on the critic's own scale."""
+        if size := self.memory_size:  # A fixed role's may have another.
+            memory = tf.pad(inputs["memory"], [[0, 0], [0, 0], [0, size]])
+            inputs = inputs | {"memory": memory[..., :size]}
         head, features = self._algorithm.head, feed(self._algorithm.critic, **inputs)
         return head.values(head.estimate(features)), head.deviations(features)
 
@@ -117,7 +121,7 @@ class ActionCritic(Critic):
         trajectories, numbers = zip(*played, strict=True)
         replay = Replay(team, numbers[0].shape[1], 2**40, with_memory=True)
         for trajectory in trajectories:
-            replay.add(trajectory)
+            replay.add(trajectory.with_memory_size(self.memory_size))
         size = min(max(_VALUES_PER_BATCH // (team.size * max(team.actions, team.obs_dim)), 1), 1024)
         wanted = np.flatnonzero((episode := np.concatenate(numbers).ravel()) >= 0)
         for rows in np.split(wanted, range(size, len(wanted), size)):
@@ -146,7 +150,9 @@ class StateCritic(Critic):
         for trajectory, numbers in played:
             if between is None:
                 between = tf.fill(trajectory.action.shape[1:], int(Phase.UNSTARTED))
-            seen = self._assess(algorithm.rows(trajectory), between)
+            seen = self._assess(
+                algorithm.rows(trajectory.with_memory_size(self.memory_size)), between
+            )
             error, between = (
                 (seen.value - seen.target) / algorithm.value_scaler.deviation,
                 seen.between,

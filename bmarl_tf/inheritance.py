@@ -16,7 +16,13 @@ _MUST_AGREE = (
 )
 # The posterior's mean is the last layer's weights. The rest of that head is what is known of them.
 _BELIEF, _MEAN = "algorithm/head/", "algorithm/head/posterior/mean"
-_ANEW = ("algorithm/windows/", "algorithm/epsilon", "algorithm/open_turns/", "algorithm/steps")
+_ANEW = (
+    "algorithm/value_scaler/rewards/",
+    "algorithm/windows/",
+    "algorithm/epsilon",
+    "algorithm/open_turns/",
+    "algorithm/steps",
+)
 
 
 def _loaded(path: str) -> Run:
@@ -44,6 +50,11 @@ def earlier_run(config: Config) -> Run | None:
 
 def inherit(algorithm: Algorithm, config: Config, earlier: Run) -> None:
     """Takes the networks with the scaling that they rely on. Adam and schedules start anew."""
+    if (sizes := [earlier.team.state_size, algorithm.team.state_size])[0] != sizes[1]:
+        raise UserError(
+            "the networks of {} do not fit: the global state has {} numbers there and {} here; "
+            "train both with --global_state=false".format(earlier.path, *sizes)
+        )
     mean_alone = config.head == "bayesian" and not config.prior_from
     taken = {
         name: slot

@@ -1,8 +1,11 @@
 """How a part declares its settings, with their ranges and help. It does not load TensorFlow."""
 
 import dataclasses
+import fnmatch
+import functools
 import json
 import numbers
+import operator
 import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -142,7 +145,11 @@ class Part:
         by_env = {name: tuned | changes for name, tuned in self.by_env.items()}
         return dataclasses.replace(self, defaults=self.defaults | changes, by_env=by_env)
 
+    def defaults_in(self, env: str) -> dict[str, Any]:
+        matching = (tuned for name, tuned in self.by_env.items() if fnmatch.fnmatchcase(env, name))
+        return functools.reduce(operator.or_, matching, self.defaults)
+
     def tuned_on(self, *envs: str, **tuned: Any) -> "Part":
-        """The same, with other defaults in these environments."""
+        """The same, with other defaults in these environments. `*` in a name is any text."""
         changed = {env: self.by_env.get(env, {}) | tuned for env in envs}
         return dataclasses.replace(self, by_env=self.by_env | changed)

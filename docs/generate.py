@@ -3,6 +3,7 @@
 make docs
 """
 
+import collections
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from PIL import Image
 
 import mpe_envs
 from bmarl_tf import runtime
-from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES, PYTHON
+from bmarl_tf.algorithms.table import ALGORITHMS, PARTICLE_DEFAULTS, PARTICLES
 from bmarl_tf.config import BUILT_IN
 from bmarl_tf.settings import Part
 from bmarl_tf.storage.folder import flag_text
@@ -36,16 +37,17 @@ def _flags(settings: dict[str, Any]) -> str:
 
 
 def _by_environment(algorithm: Part) -> Iterator[str]:
-    if PYTHON in algorithm.by_env:
-        yield f"{PYTHON}: {_flags(algorithm.by_env[PYTHON])}"
-    tuned = [
-        algorithm.by_env.get(env, {}).items() - algorithm.defaults.items() for env in PARTICLES
-    ]
-    if common := set.intersection(*tuned):
-        yield f"particle scenarios: {_flags(dict(sorted(common)))}"
-    for env, own in zip(PARTICLES, tuned, strict=True):
-        if own - common:
-            yield f"{env}: {_flags(dict(sorted(own - common)))}"
+    envs = collections.defaultdict(list)
+    for env, tuned in algorithm.by_env.items():
+        for name, value in tuned.items():
+            if env == "jaxmarl:*" or algorithm.defaults.get(name) != value:
+                envs[name, value].append(env)
+    groups = collections.defaultdict[tuple[str, ...], dict[str, Any]](dict)
+    for (name, value), where in envs.items():
+        groups[tuple(sorted(where))][name] = value
+    for group, tuned in groups.items():
+        names = ", ".join(f"`{env}`" for env in group)
+        yield f"{'the particle scenarios' if {*group} == {*PARTICLES} else names}: {_flags(tuned)}"
 
 
 def settings_page() -> str:
@@ -71,7 +73,8 @@ def settings_page() -> str:
             _table(["flag", "default", "allowed", "applies only to", "meaning"], settings),
             "## Each algorithm's defaults\n",
             f"The four particle scenarios start from {_flags(PARTICLE_DEFAULTS)}.\n"
-            "An algorithm's own defaults come after those.\n",
+            "An algorithm's own defaults come after those. In the name of an environment, "
+            "`*` stands for any text, so `*:*` is any `module:name`.\n",
             _table(["algorithm", "everywhere", "in some environments"], defaults),
         ]
     )

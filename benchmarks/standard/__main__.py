@@ -9,6 +9,7 @@ commands with other --tasks or --seeds can share a machine, each under `taskset`
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from absl import app, flags
@@ -50,14 +51,14 @@ def _mean(found: Sequence[Curve]) -> str:
     if not found:
         return "not run"
     seeds = f" ({len(found)})" * (len(found) < len(SEEDS))
-    return _figure(float(np.mean([curve.final for curve in found]))) + seeds
+    return _figure(fmean(curve.final for curve in found)) + seeds
 
 
 def scores(rows: Sequence[Task], baselines: Sequence[str], targets: machine.Targets) -> None:
     def row(task: Task) -> list[str]:
         ours = _curves(task)
         if task.target and ours:
-            targets.at_least(task.name, np.mean([curve.final for curve in ours]), task.target)
+            targets.at_least(task.name, fmean(curve.final for curve in ours), task.target)
         return [
             f"`{task.name}`",
             f"{task.settings['steps'] / 1e6:g}M",
@@ -76,8 +77,8 @@ def scores(rows: Sequence[Task], baselines: Sequence[str], targets: machine.Targ
 def overall(targets: machine.Targets) -> None:
     foraging = [[curve.final for curve in _curves(task)] for task in tasks.FORAGING]
     if all(foraging):
-        published = np.mean([task.published for task in tasks.FORAGING])
-        targets.at_least("foraging overall", np.mean(list(map(np.mean, foraging))), published)
+        published = fmean(task.published or 0 for task in tasks.FORAGING)
+        targets.at_least("foraging overall", fmean(map(fmean, foraging)), published)
     if found := _curves(next(task for task in tasks.WAREHOUSE if task.name == "small-2ag")):
         targets.at_least("small-2ag, worst seed", min(curve.final for curve in found), 4)
 
@@ -147,7 +148,7 @@ def python_environments(targets: machine.Targets) -> None:
             if found := list(filter(None, results)):
                 steps, returns = np.transpose(found)
                 targets.at_least(f"{name} in half the time", returns.mean(), earlier)
-                figures = f"{whole:.0f}", earlier, f"{np.median(steps):,.0f}"
+                figures = f"{whole:.0f}", f"{earlier:g}", f"{np.median(steps):,.0f}"
                 yield [f"`{name}`", *figures, ", ".join(map(_figure, returns))]
 
     header = ["environment", "0.1.0's seconds", "its return", "our steps in half", "each seed"]

@@ -39,7 +39,7 @@ class Curve(NamedTuple):
 
 
 def train(settings: dict[str, Any], score: str) -> list[list[float]]:
-    rows = []
+    rows: list[list[float]] = []
 
     def note(status: bmarl_tf.Status) -> None:
         rows.extend(

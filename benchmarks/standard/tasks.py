@@ -54,7 +54,7 @@ TABLE = [*FORAGING, *WAREHOUSE, *SMAX]
 
 QMIX_STEPS = 2e6
 # QMIX's published returns after as many steps.
-QMIX = {"8x8-2p-2f-coop": 0.96, "10x10-3p-3f": 0.84, "15x15-4p-3f": 0.15}
+QMIX = {"8x8-2p-2f-coop": 0.96, "2s-8x8-2p-2f-coop": 1.00, "10x10-3p-3f": 0.84}
 
 BUNDLED = [
     Task(name, {"env": name, "steps": 400_000}, "reward_per_step")

@@ -23,13 +23,14 @@ from bmarl_tf.networks.state_critics import state_integrator, two_layers
 from bmarl_tf.ops import distributions, losses
 from bmarl_tf.ops.graphs import at_rows, compiled, merged
 from bmarl_tf.ops.return_scaler import ReturnScaler
-from bmarl_tf.ops.team_spirit import TeamSpirit
 from bmarl_tf.ops.turns import Phase, lambda_returns, turns
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
 from bmarl_tf.training.trajectory import Trajectory
 
 _GRADIENT_NORM = 0.5
+_LARGEST_LOG_RATIO = 3.0  # A turn that was kept open may be many updates old.
+_TURN = ("observation", "legal", "memory", "action", "log_prob")  # what is kept of an open turn
 _LOGGED = ("critic_loss", "actor_loss", "kl", "clipped_share")
 
 
@@ -60,9 +61,6 @@ class Assessment(NamedTuple):
     between: tf.Tensor  # see `Turns`
 
 
-_TURN = Samples._fields[:5]
-
-
 class Ppo(Algorithm):
     """Fits each agent's state value to λ-returns, and ascends the clipped objective.
 
@@ -82,20 +80,20 @@ class Ppo(Algorithm):
         # The head is given whole returns, so it discounts nothing.
         layout = Layout(sharing, [1] * sharing.networks, settings.critic_size, gamma=0.0)
         self.head: Head = settings.head(layout)
-        self.value_scaler, self.spirit = ReturnScaler(self._membership), TeamSpirit(team.membership)
+        self.value_scaler = ReturnScaler(self._membership)
         self._weights = [
             [weight for model in models for weight in model.trainable_weights]
             for models in ([self.policy], [self.critic, *self.head.live_layers])
         ]
         self.optimizers = [adam(settings, weights, _GRADIENT_NORM) for weights in self._weights]
-        self.rounds, self.steps = 0, tf.Variable(0.0)
+        self.rounds, self.steps = 0, tf.Variable(0, dtype=tf.int64)
 
-        # In a dictionary, as a later run takes an earlier one's networks but not its episodes.
+        # Whole numbers are int64, as TensorFlow keeps int32 variables off a GPU.
         agents = (settings.num_envs, team.size)
         sizes = {"observation": team.obs_dim, "memory": self.policy.memory_size}
         blank = {name: tf.zeros([*agents, size]) for name, size in sizes.items()}
         blank |= {"legal": tf.ones([*agents, team.actions], tf.bool), "log_prob": tf.zeros(agents)}
-        blank |= {"action": tf.fill(agents, -1), "between": tf.fill(agents, int(Phase.UNSTARTED))}
+        blank |= {"action": np.full(agents, -1), "between": np.full(agents, Phase.UNSTARTED)}
         self.open_turns = {name: tf.Variable(values) for name, values in blank.items()}
         self._prepare, self._update = compiled(self._samples), compiled(self._gradient_steps)
 
@@ -129,7 +127,7 @@ class Ppo(Algorithm):
     def assess(self, rows: dict[str, tf.Tensor], between: tf.Tensor) -> Assessment:
         own, scaler = self.settings, self.value_scaler
         flags = (rows[name] for name in ("present", "final", "terminated"))
-        course = turns(between, *flags, own.gamma, own.td_lambda)
+        course = turns(between, *flags, gamma=own.gamma, td_lambda=own.td_lambda)
         inputs = {name: merged(x) for name, x in (rows | {"phase": course.phase}).items()}
         features = feed(self.critic, **inputs)
         scaled = self.head.values(self.head.estimate(features))[..., 0]
@@ -150,11 +148,11 @@ class Ppo(Algorithm):
             )
             log_policy = distributions.log_policy(merged(logits), flat.legal)
             log_ratio = distributions.taken(log_policy, flat.action) - flat.log_prob
-            log_ratio = tf.where(choosing, log_ratio, 0.0)
+            log_ratio = tf.where(choosing, tf.minimum(log_ratio, _LARGEST_LOG_RATIO), 0.0)
             regret = losses.clipped_loss(log_ratio, flat.advantage, own.clip_ratio)
             # A turn that was kept open has had its bonus.
             entropy = tf.where(flat.valued, distributions.entropy(log_policy), 0.0)
-            bonus = own.entropy_bonus / (1 + self.steps / own.ramp_steps) * entropy
+            bonus = own.entropy_bonus / (1 + self._progress()) * entropy
             actor = self._means(regret - bonus, choosing)
             if own.usage_bonus:
                 usage = losses.usage_entropy(self._means(tf.exp(log_policy), choosing))
@@ -169,15 +167,20 @@ class Ppo(Algorithm):
             descend(*step)
         change = tf.math.expm1(log_ratio)
         drift = change - log_ratio, tf.cast(tf.abs(change) > own.clip_ratio, tf.float32)
-        figures = critic, actor, *(self._means(values, choosing) for values in drift)
+        figures = critic, actor, *(self._means(x, choosing & flat.valued) for x in drift)
         return tf.reduce_mean(tf.stack(figures), 1)
 
     def batch_rows(self) -> int:
-        return super().batch_rows() // min(self.settings.minibatches, 3)  # One pass takes them all.
+        # Valuing the whole trajectory needs about a third of what its gradient would.
+        return super().batch_rows() // min(self.settings.minibatches, 3)
+
+    def _progress(self) -> tf.Tensor:
+        """The steps so far, in units of `ramp_steps`."""
+        return tf.cast(self.steps, tf.float32) / self.settings.ramp_steps
 
     def _ramp(self, start: float, end: float) -> tf.Tensor:
         """A weight that moves from `start` to `end` over `ramp_steps`."""
-        return start + (end - start) * tf.minimum(self.steps / self.settings.ramp_steps, 1.0)
+        return start + (end - start) * tf.minimum(self._progress(), 1.0)
 
     def _means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
         return losses.group_means(values, counted, self._membership)
@@ -188,16 +191,15 @@ class Ppo(Algorithm):
 
     def _samples(self, rows: dict[str, tf.Tensor], chosen: tf.Tensor) -> tuple:
         """`Samples`, the regression's rows at the `chosen` steps, and the explained variance."""
-        scaler, seen = self.value_scaler, self.assess(rows, self.open_turns["between"])
+        scaler, seen = self.value_scaler, self.assess(rows, self._kept("between"))
         rows = {name: values[: self.rollout_length] for name, values in rows.items()}
         acted, advantage = merged(rows["action"] >= 0), seen.target - seen.value
         scaler.returns.add(merged(seen.target), acted)
         scaler.rewards.add(merged(rows["reward"]), merged(seen.valued))
         target = (seen.target - scaler.offset) / scaler.deviation
-        self.spirit.observe(merged(rows["reward"]))
-        self.steps.assign_add(tf.reduce_sum(tf.cast(tf.reduce_any(acted, 1), tf.float32)))
-        weight = self._ramp(0.0, self.settings.team_spirit)
-        mixed = self.spirit.mixed(merged(advantage), merged(seen.valued), weight)
+        self.steps.assign_add(tf.reduce_sum(tf.cast(tf.reduce_any(acted, 1), tf.int64)))
+        spirit, roles = self._ramp(0.0, self.settings.team_spirit), self.team.membership
+        mixed = losses.team_advantage(merged(advantage), merged(seen.valued), roles, spirit)
 
         rows |= {
             "advantage": tf.reshape(mixed, advantage.shape),
@@ -229,20 +231,24 @@ class Ppo(Algorithm):
         Such a turn's advantage ended on the value of this trajectory's first row. What that row's
         return then adds is the rest of it.
         """
-        kept, first = self.open_turns, Samples(*(values[0] for values in samples))
+        first = Samples(*(values[0] for values in samples))
         still_open = first.valued & (first.phase != int(Phase.ACTING))
-        earlier = first._replace(**{name: kept[name].value() for name in _TURN})._replace(
-            action=tf.where(still_open, kept["action"], -1), valued=tf.zeros_like(still_open)
+        earlier = first._replace(**{name: self._kept(name) for name in _TURN})._replace(
+            action=tf.where(still_open, self._kept("action"), -1), valued=tf.zeros_like(still_open)
         )
         samples = Samples(
             *(tf.concat([x[None], y], 0) for x, y in zip(earlier, samples, strict=True))
         )
         row = tf.range(samples.action.shape[0])
         latest = tf.reduce_max(tf.where(samples.action >= 0, row[:, None, None], 0), 0)
-        for name in _TURN:
-            kept[name].assign(at_rows(getattr(samples, name), latest[None])[0])
-        kept["between"].assign(between)
+        now = {name: at_rows(getattr(samples, name), latest[None])[0] for name in _TURN}
+        for name, values in (now | {"between": between}).items():
+            self.open_turns[name].assign(tf.cast(values, self.open_turns[name].dtype))
         return samples._replace(restart=samples.restart | (row < 2)[:, None])
+
+    def _kept(self, name: str) -> tf.Tensor:
+        values = self.open_turns[name].value()
+        return tf.cast(values, tf.int32) if values.dtype.is_integer else values
 
     def _minibatches(self, rng: np.random.Generator, sequences: int) -> np.ndarray:
         """Which sequences each gradient step takes, int32 [steps, batch]. A few may come twice."""

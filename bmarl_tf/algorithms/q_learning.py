@@ -70,12 +70,12 @@ class QLearning(OffPolicy):
         acted = tf.reduce_any(acted, -1, keepdims=True) if self.as_team else acted
         waiting, counted = ~acted & ~batch.final[..., None], batch.counted
         goes_on = tf.pad(tf.cast(counted[1:], tf.float32), [[0, 1], [0, 0], [0, 0]])
-        terms = (
-            tf.where(counted, batch.reward, 0.0),
-            tf.where(counted, batch.discount, 1.0),
-            tf.where(waiting[1:], 1.0, self.settings.td_lambda * goes_on),
+        return lambda_returns(
+            tf.where(counted, batch.reward, 0.0)[..., None],
+            tf.where(counted, batch.discount, 1.0)[..., None],
+            tf.where(waiting[1:], 1.0, self.settings.td_lambda * goes_on)[..., None],
+            best[1:],
         )
-        return lambda_returns(*(values[..., None] for values in terms), best[1:])
 
     def gradient_step(self, batch: Batch, seed: tf.Tensor) -> dict[str, tf.Tensor]:
         acted, window = batch.action >= 0, (batch.observation, batch.action, batch.memory)

@@ -54,7 +54,7 @@ class PpoSettings(LearnerSettings):
     entropy_bonus: float = setting(0.01, "Weight of the entropy, against scaled advantages.", 0, 10)
     usage_bonus: float = _USAGE_BONUS
     team_spirit: float = setting(
-        0.9, "Weight of its role's mean advantage in an agent's own; 0 makes it selfish.", 0, 1
+        0.0, "Weight of its role's mean advantage in an agent's own.", 0, 1
     )
     ramp_steps: int = setting(
         1_000_000,

@@ -7,8 +7,8 @@ from bmarl_tf.settings import Part, Settings
 
 _ROVER, _COMMUNICATION = "rover_tower", "cooperative_communication"
 PARTICLES = (_ROVER, _COMMUNICATION, "predator_prey", "cooperative_navigation")
-# Stands for any `module:name` but JaxMARL's. Its steps and its copies cost far more than learning.
-PYTHON = "Python environments"
+# Tasks that are scored by the team's return, so that no agent is another's rival.
+_TEAMS = ("Foraging-*", "lbforaging:*", "rware[-:]*", "smax", "cooperative_navigation")
 # The paper's set-up. Each episode counts once, and agents of a role are interchangeable.
 PARTICLE_DEFAULTS = {
     "n_step": 1,
@@ -126,7 +126,10 @@ def _ppo(name: str, kind: type[Settings], head: str) -> Part:
         atom_range=6.0,
     )
     return (
-        learner.tuned_on(PYTHON, num_envs=16, epochs=4, decay_updates=20_000)
+        # Steps and copies of a Python environment cost far more than learning does.
+        learner.tuned_on("*:*", num_envs=16, epochs=4, decay_updates=20_000)
+        .tuned_on("jaxmarl:*", num_envs=64, epochs=2, decay_updates=10_000)
+        .tuned_on(*_TEAMS, team_spirit=0.9)
         .tuned_on(*PARTICLES, gamma=0.9)
         .tuned_on(_ROVER, learned_weights=True)
         .tuned_on(_COMMUNICATION, usage_bonus=0.1)
@@ -136,7 +139,7 @@ def _ppo(name: str, kind: type[Settings], head: str) -> Part:
 ALGORITHMS = {
     "bmarl_ppo": _ppo("BmarlPpo", settings.BmarlPpoSettings, "bayesian"),
     "mappo": _ppo("Mappo", settings.PpoSettings, "point"),
-    "ippo": _ppo("Ippo", settings.PpoSettings, "point"),
+    "ippo": _ppo("Ippo", settings.PpoSettings, "point").with_defaults(global_state=False),
     "bmarl": _BMARL,
     "bmarl_plus": _BMARL_PLUS,
     "bmarl_no_entropy": _BMARL.with_defaults(alpha=0),
@@ -147,7 +150,9 @@ ALGORITHMS = {
     "maac": _MAAC,
     "maddpg": _MADDPG,
     "mad3pg": _MADDPG.with_defaults(head="categorical"),
-    "iql": _q_learner("QLearning", settings.QSettings).tuned_on(_ROVER, gamma=0.8, tau=0.1),
+    "iql": _q_learner("QLearning", settings.QSettings)
+    .with_defaults(global_state=False)
+    .tuned_on(_ROVER, gamma=0.8, tau=0.1),
     "vdn": _MIXING.tuned_on(_ROVER, gamma=0.8, learning_rate=4e-3, tau=0.1),
     "qmix": _MIXING.with_defaults(mixer="monotonic"),
     "mmd_mix": _MIXING.with_defaults(mixer="particles"),

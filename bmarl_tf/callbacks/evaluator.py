@@ -42,7 +42,10 @@ class Evaluator:
             self._arena.close()
 
     def _open(self) -> Arena:
-        settings, policy = self._config.of(EnvSettings), self._loop.policy
+        settings, policy = (
+            self._config.of(EnvSettings).replace(global_state=False),
+            self._loop.policy,
+        )
         if not (self._loop.env.compiled or settings.workers):
             # A simulator may be one per process, or draw from the process's own generator.
             settings = settings.replace(workers=1)

@@ -149,6 +149,7 @@ class Copies:
             values[copy] = 0
         self._now.legal[copy], self._last_infos[copy], self._playing[copy] = self._real, {}, set()
         self._look(copy, list(env.agents), [], observations, infos)
+        self._read_state(copy)
 
     def _advance(self, copy: int, chosen: dict[Any, Any]) -> None:
         env, now, index, movers = self._envs[copy], self._now, self._index, list(chosen)
@@ -181,13 +182,20 @@ class Copies:
 
         if live and now.step[copy] < self._limit:
             self._look(copy, live, [a for a in movers if a not in terminated], observations, infos)
+            self._read_state(copy)
             return
         last = [a for a in playing - terminated if a in observations and a in index]
         self._look(copy, last, [], observations, infos)
+        with contextlib.suppress(Exception):  # With nobody left, the one before may have to serve.
+            self._read_state(copy)
         # With no last observation there is nothing to bootstrap from.
         now.terminated[copy] |= self._unseen[copy]
         now.final[copy] = True
         now.info[copy] = results.info_numbers(self._last_infos[copy].items())
+
+    def _read_state(self, copy: int) -> None:
+        if size := self.team.state_size:
+            self._now.global_state[copy] = global_state.read(self._envs[copy], size)
 
     def _look(
         self,
@@ -199,8 +207,6 @@ class Copies:
     ) -> None:
         """Takes the observations of those `present`, and of any `movers` who now wait or leave."""
         self._now.present[copy] = False
-        if size := self.team.state_size:
-            self._now.global_state[copy] = global_state.read(self._envs[copy], size)
         for agent in present:
             if agent not in self._index:
                 raise BadResultError(f"{agent} is in play but not in possible_agents")

@@ -43,7 +43,7 @@ def flattened(state: Any, size: int | None = None) -> np.ndarray:
     return values
 
 
-def read(env: Any, size: int | None = None) -> np.ndarray:
+def read(env: Any, size: int) -> np.ndarray:
     state = env.state()
     try:
         return flattened(state, size)
@@ -57,8 +57,11 @@ def useful_size(env: Any, observations: np.ndarray) -> int:
     It is not if it only repeats the agents' flat `observations`, as in `mpe2`.
     """
     try:
-        state = read(env)
+        state = flattened(env.state())
     except NotImplementedError:
+        return 0
+    except ValueError as error:
+        _log.warning("state() is not used, as %s", error)
         return 0
     if len(state) > MAX_SIZE:
         _log.warning("state() is not used, as it has over %s numbers", f"{MAX_SIZE:,}")

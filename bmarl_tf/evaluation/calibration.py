@@ -23,7 +23,7 @@ def _covered(match: Match, episodes: int, seed: int) -> np.ndarray:
     run, team, critic = match.run, match.run.team, match.run.critic
     rng, counts = np.random.default_rng(seed), np.zeros((episodes, team.size, len(LEVELS) + 1))
     fixed = np.isin(team.agents, inheritance.fixed_agents(run.config, team))
-    settings, rows = match.env_settings(), run.config.rollout_length
+    settings, rows = match.env_settings(for_critic=True), run.config.rollout_length
     with contextlib.closing(
         Arena(settings, match.policy(), episodes, run.path, fixed, rows)
     ) as arena:

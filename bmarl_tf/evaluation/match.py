@@ -59,7 +59,7 @@ class Match:
         outside = Config(env=self.env or self.run.config.env).outside
         return _OUTSIDE_EPISODES if outside else _BUNDLED_EPISODES
 
-    def env_settings(self) -> EnvSettings:
+    def env_settings(self, for_critic: bool = False) -> EnvSettings:
         """No process gets more copies than in training, as a simulator may be one per process."""
         own = self.run.config
         place = Config(env=self.env or own.env)
@@ -71,11 +71,12 @@ class Match:
             "action_drop",
         ]
         if place.outside and own.outside:
-            names += ["env_kwargs", "action_bins", "max_episode_steps", "global_state", "workers"]
+            names += ["env_kwargs", "action_bins", "max_episode_steps", "workers"]
         settings = {k: getattr(own, k) for k in names + ["env_kwargs"] * (place.env == own.env)}
         settings |= {
             k: v for k, v in vars(self).items() if k in EnvSettings.declared() and v is not None
         }
         config = Config(**settings | {"env": place.env})
         per_process = math.ceil(own.num_envs / (own.workers or 1))
-        return config.of(EnvSettings).replace(num_envs=per_process * (config.workers or 1))
+        copies, with_state = per_process * (config.workers or 1), for_critic and own.global_state
+        return config.of(EnvSettings).replace(num_envs=copies, global_state=with_state)

@@ -156,6 +156,6 @@ class Policy(Stateful):
         """The memory after `action` [batch, N]. It stands still for those who did not act."""
         places = [seat.last_action_at for seat in self.seats.values()]
         if any(places):
-            offsets = np.int32([self.memory_size if at is None else at for at in places])
+            offsets = tf.constant([self.memory_size if at is None else at for at in places])
             written += tf.one_hot(offsets + action, self.memory_size)
         return tf.where(action[..., None] >= 0, written, before)

@@ -14,15 +14,13 @@ from bmarl_tf.ops.pooling import mean_of_all
 from bmarl_tf.ops.turns import Phase
 
 
-def _encodings(inputs: CriticInputs, width: int, shared: tf.Tensor | None) -> list[tf.Tensor]:
-    """Each network's first layer, on its agents' own inputs and on `shared` [batch, size]."""
+def _encodings(inputs: CriticInputs, width: int) -> list[tf.Tensor]:
+    """Each network's first layer, on its agents' own inputs and on any state."""
     encoders, encodings = inputs.encoders, []
     away = encoders.sharing.split(ops.one_hot(inputs["phase"], len(Phase))[..., Phase.WAITING : -1])
     for i, own in enumerate(zip(inputs.own_rows(), away, strict=True)):
         hidden = encoders.first_layer(i, ops.concatenate(list(own), -1), width, f"own_{i}")
-        if shared is not None:
-            hidden = encoders.add_shared(i, hidden, shared, f"state_{i}")
-        encodings.append(normalised_relu(hidden))
+        encodings.append(normalised_relu(inputs.with_state(i, hidden)))
     return encodings
 
 
@@ -36,10 +34,9 @@ def two_layers(encoders: Encoders, width: int, memory_size: int, central: bool) 
     If `central` it is MAPPO's, which also has the global state, or else all observations.
     """
     inputs = CriticInputs(encoders, memory_size, central, phase="int32")
-    shared = inputs.state
-    if central and shared is None and encoders.team.size > 1:
-        shared = encoders.side_by_side(inputs["observation"], _acting(inputs))
-    encodings = enumerate(_encodings(inputs, width, shared))
+    if central and inputs.state is None and encoders.team.size > 1:
+        inputs.state = encoders.side_by_side(inputs["observation"], _acting(inputs))
+    encodings = enumerate(_encodings(inputs, width))
     features = [normalised_relu(dense(width, f"hidden_{i}")(own)) for i, own in encodings]
     return inputs.model(encoders.sharing.join(features), "critic")
 
@@ -53,7 +50,7 @@ def state_integrator(
     takes one product for the whole team.
     """
     inputs, sharing = CriticInputs(encoders, memory_size, phase="int32"), encoders.sharing
-    encodings = _encodings(inputs, width, inputs.state)
+    encodings = _encodings(inputs, width)
     if learned_weights and encoders.team.size > 2:
         others = sharing.split(attended(encoders, encodings, encodings, _acting(inputs)))
         pairs = enumerate(zip(encodings, others, strict=True))

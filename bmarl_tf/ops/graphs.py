@@ -20,7 +20,7 @@ def merged(values: tf.Tensor) -> tf.Tensor:
 
 
 def at_rows(values: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
-    """values [rows, *lanes, ...], and each lane's row in [picks, *lanes] -> [picks, *lanes, ...]."""
+    """values [rows, *lanes, ...] at each lane's `row` [picks, *lanes] -> [picks, *lanes, ...]."""
     lanes, rest = row.shape[1:], values.shape[row.shape.rank :]
     count = lanes.num_elements()
     flat = tf.reshape(values, [values.shape[0] * count, *rest])

@@ -52,6 +52,20 @@ def clipped_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.
     return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
 
 
+def team_advantage(
+    advantage: tf.Tensor, counted: tf.Tensor, roles: np.ndarray, spirit: tf.Tensor | float
+) -> tf.Tensor:
+    """Moves each advantage a share `spirit` of the way to the mean of its role's that count.
+
+    Agents that each seek their own reward race for the same prize, and leave the team less.
+    advantage and counted [batch, agents], roles bool [agents, roles] -> [batch, agents].
+    """
+    weight = tf.cast(counted, tf.float32)
+    total, count = (values @ roles.astype("f") for values in (weight * advantage, weight))
+    mean = tf.gather(total / tf.maximum(count, 1.0), roles.argmax(1), axis=1)
+    return advantage + spirit * (mean - advantage)
+
+
 def student_weights(
     squared_error: tf.Tensor, squared_scale: tf.Tensor, tail: tf.Tensor
 ) -> tf.Tensor:

@@ -29,9 +29,10 @@ class RunningMoments(Stateful):
         self.mean.assign_add(share * gap)
 
     def per_agent(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean and the deviation, [N]. The deviation is 1 for what never varied."""
+        """The mean and the deviation, [N]. What never varied has its size as that, or 1."""
         varies = self.variance > 1e-10 * tf.square(self.mean)
-        figures = self.mean, tf.where(varies, tf.sqrt(self.variance), 1.0)
+        size = tf.where(self.mean == 0, 1.0, tf.abs(self.mean))
+        figures = self.mean, tf.where(varies, tf.sqrt(self.variance), size)
         mean, deviation = (tf.gather(x, self._membership.argmax(0)) for x in figures)
         return mean, deviation
 
@@ -63,4 +64,5 @@ class ReturnScaler(Stateful):
         """
         moments = losses.group_moments(advantage, counted, self._membership)
         mean, variance = (tf.gather(x, self._membership.argmax(0)) for x in moments)
-        return (advantage - mean) / (tf.sqrt(variance) + _FLOOR * self.rewards.per_agent()[1])
+        centred = advantage - tf.where(variance > 0, mean, 0.0)  # A lone one would vanish.
+        return centred / (tf.sqrt(variance) + _FLOOR * self.rewards.per_agent()[1])

@@ -31,6 +31,7 @@ def turns(
     present: tf.Tensor,
     final: tf.Tensor,
     terminated: tf.Tensor,
+    *,
     gamma: float,
     td_lambda: float,
 ) -> Turns:

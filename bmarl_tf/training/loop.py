@@ -62,7 +62,9 @@ class Loop:
         self.step += int(trajectory.acted.any(2).sum())
         self._require_finite("the policy or the reward", trajectory.entropy + trajectory.reward)
         with self.timing("learning"):
-            metrics = self.algorithm.learn(trajectory)
+            metrics = self.algorithm.learn(
+                trajectory.with_memory_size(self.algorithm.policy.memory_size)
+            )
         for name, value in metrics.items():
             self._require_finite(f"the {name.replace('_', ' ')}", value)
         return records | {LEARNER + name: np.array(value, float) for name, value in metrics.items()}

@@ -9,8 +9,10 @@ from bmarl_tf.training.trajectory import Trajectory
 
 
 @compiled
-def _returns(reward: tf.Tensor, values: tf.Tensor, gamma: float, *flags: tf.Tensor) -> tf.Tensor:
-    course = turns(tf.fill(reward.shape[1:], int(Phase.WAITING)), *flags, gamma, 1.0)
+def _returns(reward: tf.Tensor, values: tf.Tensor, gamma: float, flags: tuple) -> tf.Tensor:
+    course = turns(
+        tf.fill(reward.shape[1:], int(Phase.WAITING)), *flags, gamma=gamma, td_lambda=1.0
+    )
     # The caller's critic knows only agents that act, so one that waits is a turn from its value.
     worth = tf.gather([1.0, gamma, 0.0, 0.0], course.phase) * values
     return lambda_returns(reward, course.discount, course.trace, worth[1:])
@@ -24,4 +26,4 @@ def discounted_returns(trajectory: Trajectory, values: np.ndarray, gamma: float)
     reward that comes later in the trajectory, before it acts again, counts for its latest action.
     """
     flags = trajectory.through("present"), trajectory.through("final"), trajectory.terminated
-    return _returns(trajectory.reward, np.float32(values), float(gamma), *flags).numpy()
+    return _returns(trajectory.reward, np.float32(values), float(gamma), flags).numpy()

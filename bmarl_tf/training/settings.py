@@ -49,8 +49,8 @@ class RunSettings(Settings):
             raise UserError("give prior_from or weights_from: prior_from brings the weights too")
         if values["prior_from"] and not values.get("forgetting"):
             raise UserError(
-                "prior_from needs a posterior with forgetting, as in bmarl_plus, so that the "
-                "earlier task's evidence fades; weights_from serves any algorithm"
+                "prior_from needs a posterior with forgetting, as in bmarl_ppo and bmarl_plus, so "
+                "that the earlier task's evidence fades; weights_from serves any algorithm"
             )
 
 

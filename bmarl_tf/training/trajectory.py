@@ -40,3 +40,14 @@ class Trajectory(NamedTuple):
         """The memory, or a field that `after` has too, with one more row: [T + 1, ...]."""
         last = self.memory_after if name == "memory" else getattr(self.after, name)
         return np.concatenate([getattr(self, name), last[None]])
+
+    def with_memory_size(self, size: int) -> "Trajectory":
+        """As a policy with that much memory sees it. Another run's agents may have more or less."""
+
+        def fitted(memory: np.ndarray) -> np.ndarray:
+            padding = [(0, 0)] * (memory.ndim - 1) + [(0, max(size - memory.shape[-1], 0))]
+            return np.pad(memory[..., :size], padding)
+
+        if size == self.memory.shape[-1]:
+            return self
+        return self._replace(memory=fitted(self.memory), memory_after=fitted(self.memory_after))

@@ -11,6 +11,8 @@ from bmarl_tf.ops.graphs import at_rows, merged
 from bmarl_tf.state import Stateful
 from bmarl_tf.training.replay import Replay, Transitions
 
+_SHOWN = ("observation", "legal", "present", "global_state")
+
 
 class Batch(NamedTuple):
     """The first six are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
@@ -30,7 +32,7 @@ class Batch(NamedTuple):
     def transitions(self, policy: Policy) -> Transitions:
         """All L · batch of them, with the memories that `policy` has in them now."""
         _, memory = policy.unroll(self.observation, self.action, self.memory)
-        shown = {name: getattr(self, name) for name in self._fields[:5]} | {"memory": memory}
+        shown = {name: getattr(self, name) for name in (*_SHOWN, "action")} | {"memory": memory}
         later = {k: at_rows(shown[k], self.end) for k in ("observation", "legal", "present")}
         later["present"] |= self.counted & (self.discount > 0)
         later["memory"] = tf.stop_gradient(at_rows(memory, self.end))
@@ -48,25 +50,21 @@ class Windows(Stateful):
 
     def __init__(self, team: Team, copies: int, limit: int, memory_size: int) -> None:
         self._copies, self._known = copies, bool(team.episode_length)
-        self._limit = min(limit, team.episode_length or limit)
-        self.length = self._limit if self._known else 1
+        self.limit = min(limit, team.episode_length or limit)
+        self.length = self.limit if self._known else 1
         self.starts, self.inner_starts = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.memories = np.zeros((0, team.size, memory_size), np.float32)  # at `inner_starts`
 
-    @property
-    def limit(self) -> int:
-        return self._limit
-
     def add(self, first_row: int, step: np.ndarray, final: np.ndarray, memory: np.ndarray) -> None:
         """Notes the windows in a trajectory's fields, which replay holds from `first_row` on."""
-        starts = (step % self._limit == 0) & ~final
+        starts = (step % self.limit == 0) & ~final
         inner = starts & (step > 0)
         self.starts = np.append(self.starts, first_row + np.flatnonzero(starts))
         if inner.any():
             self.inner_starts = np.append(self.inner_starts, first_row + np.flatnonzero(inner))
             self.memories = np.concatenate([self.memories, memory[inner]])
         # Each new length compiles anew, so it grows by doubling.
-        self.length = min(max(self.length, 1 << int(step.max() - 1).bit_length()), self._limit)
+        self.length = min(max(self.length, 1 << int(step.max() - 1).bit_length()), self.limit)
 
     def draw(self, replay: Replay, rng: np.random.Generator, *shape: int) -> np.ndarray:
         """The numbers of some windows' first rows."""
@@ -93,7 +91,7 @@ class Windows(Stateful):
         n_step = np.broadcast_to(n_step, first[..., 0, :].shape)[..., None, :]
         counted, reward, discount, end = replay.returns(rows[..., :-1, :], gamma, n_step, last)
         return Batch(
-            **{name: replay.take(name, rows) for name in Batch._fields[:4]},
+            **{name: replay.take(name, rows) for name in _SHOWN},
             action=np.where(inside[..., None], replay.take("action", rows), -1),
             final=replay.take("final", rows) | ~inside,
             memory=memory,

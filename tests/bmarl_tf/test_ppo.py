@@ -33,6 +33,28 @@ def test_the_objective_gains_nothing_beyond_the_clip_and_loses_in_full():
     np.testing.assert_allclose(loss, [-1.1, -1.2, -0.5, 0.8, 2], rtol=1e-6)
 
 
+def test_team_spirit_mixes_within_a_role_and_belongs_to_tasks_for_teams():
+    roles, counted = np.eye(2, dtype=bool)[[0, 1, 0, 0]], np.array([[1, 1, 1, 0]], bool)
+    mixed = losses.team_advantage(tf.constant([[1.0, 7, 5, 99]]), counted, roles, 0.75)
+    assert mixed.numpy()[0, :3].tolist() == [2.5, 7, 3.5]
+    teams = ["Foraging-8x8-2p-2f-v1", "rware-tiny-2ag-v2", "rware:rware-tiny-2ag-v2"]
+    spirits = [Config(env=env).team_spirit for env in (*teams, "predator_prey", "toys:Echo")]
+    assert spirits == [0.9, 0.9, 0.9, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("spirit", "action"), [pytest.param(0, 0, marks=pytest.mark.long), (0.9, 1)]
+)
+def test_only_team_spirit_makes_an_agent_pay_for_anothers_gain(spirit, action, tmp_path):
+    class Gifts(toys.Echo):
+        def pay(self, actions):
+            gave = [float(action == 1) for action in actions.values()]
+            return {"a_0": 3 * gave[1] - gave[0], "a_1": 3 * gave[0] - gave[1]}
+
+    run = bmarl_tf.train(ppo(env=Gifts, steps=3000, team_spirit=spirit, ramp_steps=100), tmp_path)
+    assert run.metrics["reward_per_step"][-1] == pytest.approx(2 * action, abs=0.2)
+
+
 def test_moments_pool_a_networks_agents_and_skip_what_does_not_count():
     rng, moments = (
         np.random.default_rng(0),
@@ -53,6 +75,10 @@ def test_advantages_far_below_the_rewards_stay_small():
     for size, expected in [(1e-3, 1e-3 / 3.001), (97, 0.97)]:
         scaled = scaler.advantages(tf.constant([[0.0], [2.0 * size]]), everyone)
         np.testing.assert_allclose(scaled, [[-expected], [expected]], rtol=1e-5)
+    constant = ReturnScaler(np.ones((1, 1), "f"))
+    constant.rewards.add(tf.fill([2, 1], 1e-4), everyone)
+    lone = constant.advantages(tf.constant([[3e-4]]), everyone[:1])
+    np.testing.assert_allclose(lone, [[10]], rtol=1e-5)
 
 
 def test_an_update_sees_the_memories_that_were_played_across_resets_and_absences():
@@ -84,7 +110,7 @@ def test_only_truncation_bootstraps_at_any_scale_of_rewards(scale, tmp_path):
 
 
 def test_a_scenario_is_learned_without_retracing_by_copies_that_have_drifted_apart():
-    loop = loop_of(Config(env="cooperative_communication"))
+    loop = loop_of(Config(env="cooperative_communication", num_envs=32))
     records = [loop.round() for _ in range(100)]
     reward = np.concatenate([each["reward/listener"] for each in records]) / 25
     assert reward[:50].mean() < -1.2 and reward[-300:].mean() > -0.7
@@ -130,6 +156,18 @@ def test_a_prior_brings_the_evidence_and_no_open_turn(weather, tmp_path):
     assert prior["posterior_std"][0] < weights["posterior_std"][0]
 
 
+@pytest.mark.parametrize("memory", ["none", pytest.param("gru", marks=pytest.mark.long)])
+def test_a_fixed_role_may_have_a_memory_of_another_size(memory, tmp_path):
+    other = bmarl_tf.train(small("iql", env=toys.Messenger, steps=1), tmp_path / "other")
+    fixed = {"fixed_role": "scout", "fixed_from": str(other.path)}
+    run = bmarl_tf.train(
+        ppo(env=toys.Messenger, steps=200, memory=memory, **fixed), tmp_path / "run"
+    )
+    run.act(seen := {"base": [1], "scout": [1]})
+    assert run.values(seen)["base"].mean == pytest.approx(0, abs=1e-3)
+    assert bmarl_tf.calibrate(run, 20)["roles"]["base"]["coverage"][-1] == 1
+
+
 @pytest.mark.long
 def test_a_role_learns_against_a_fixed_one(tmp_path):
     chase = {"env": "predator_prey", "num_envs": 32, "rollout_length": 32}
@@ -154,5 +192,19 @@ def test_which_states_are_asked_for(caplog):
     assert size(toys.Echo) == size(simple_spread_v4.parallel_env) == 0  # That only repeats.
     assert size(lambda: toys.Echo(state=np.ones(3))) == 0 and not caplog.text
     assert size(giving(np.ones((80, 80)))) == 0 and "over 4,096 numbers" in caplog.text
-    with pytest.raises(EnvError, match=r"not an array of finite numbers; mend state\(\)"):
-        size(giving("text"))
+    assert size(giving(None)) == 0 and "the state is None, not an array" in caplog.text
+
+
+def test_a_state_may_fail_only_once_the_episode_is_over():
+    class ByAgent(toys.Echo):
+        def state(self):
+            return np.ones(len(self.agents) + (self.time == self.grows))
+
+    def play(grows):
+        loop = loop_of(small("vdn", env=ByAgent, env_kwargs={"grows": grows}))
+        loop.round()
+        return loop.algorithm.replay.take("global_state", np.arange(50))
+
+    assert (play(grows=-1) == np.ones((50, 2))).all()
+    with pytest.raises(EnvError, match=r"step 2 .* has 3 numbers, not 2; mend state\(\)"):
+        play(grows=2)

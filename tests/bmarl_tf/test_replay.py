@@ -63,7 +63,7 @@ def test_on_policy_returns_agree():
 
 def test_phases_and_lambda_returns_follow_each_agents_turns():
     flags = map(tf.constant, (LATE.through("present"), LATE.through("final"), LATE.terminated))
-    course = turns(tf.fill([1, 2], int(Phase.UNSTARTED)), *flags, 0.5, 0.5)
+    course = turns(tf.fill([1, 2], int(Phase.UNSTARTED)), *flags, gamma=0.5, td_lambda=0.5)
     acts, waits, left, _ = Phase
     assert course.phase[:, 0, 1].numpy().tolist() == [acts, waits, acts, left, left, acts, acts]
     values = tf.fill([6, 1, 2], 16.0)
