@@ -40,7 +40,7 @@ def _by_environment(algorithm: Part) -> Iterator[str]:
     envs = collections.defaultdict(list)
     for env, tuned in algorithm.by_env.items():
         for name, value in tuned.items():
-            if env == "jaxmarl:*" or algorithm.defaults.get(name) != value:
+            if ":" in env or algorithm.defaults.get(name) != value:
                 envs[name, value].append(env)
     groups = collections.defaultdict[tuple[str, ...], dict[str, Any]](dict)
     for (name, value), where in envs.items():

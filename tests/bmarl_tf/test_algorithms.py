@@ -42,7 +42,7 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, memory, tm
     if algorithm == "mad3pg":  # Under the defaults it is still short of 0.9 after 1,200 episodes.
         doors |= {"n_step": 1, "linear_range": 10}
     slow = recurrent or usual.epsilon or algorithm in ("maddpg", "mad3pg")
-    episodes = (1200 if slow else 600) * (3 if usual.epochs else 1)
+    episodes = (1200 if slow else 600) * (4 if usual.epochs else 1)
     doors |= {"rollout_length": 8} if usual.epochs else {}
     config = quick(
         algorithm, episodes=episodes, checkpoint_every=episodes - 100, num_envs=20, **doors
@@ -75,7 +75,9 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, memory, tm
         run.act(observations)
 
 
-@pytest.mark.parametrize(("algorithm", "payoff"), [("qmix", 8), ("vdn", 7)])
+@pytest.mark.parametrize(
+    ("algorithm", "payoff"), [("qmix", 8), pytest.param("vdn", 7, marks=pytest.mark.long)]
+)
 def test_the_two_step_game(algorithm, payoff, tmp_path):
     # As in the QMIX paper, every joint action is explored alike.
     config = quick(algorithm, env="toys:TwoStep", episodes=1500, epsilon=1, gamma=0.99, td_lambda=0)

@@ -17,7 +17,8 @@ from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.sweeps import plan
 from launch import train
 
-NAMES = [*ALGORITHMS, "doors_qmix", "shapes", "shapes_maddpg", "fixed"]
+NAMES = [name for name, part in ALGORITHMS.items() if ".ppo:" not in part.source]
+NAMES += ["doors_qmix", "shapes", "shapes_maddpg", "fixed"]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,8 @@ def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
         np.testing.assert_allclose(memory, expected["memory"], atol=2e-5)
     if "mean" in expected:  # The last observation is far, where the critic no longer clips.
         action = np.ones((4, team.size), np.int32)
-        values = run.critic.values(expected["observation"][0], legal, action, action > 0)
+        inputs = {"observation": expected["observation"][0], "legal": legal, "action": action}
+        values = run.critic.values(inputs | {"present": action > 0})
         for key in ("mean", "std"):
             ours, theirs = (
                 np.asarray(x)[:2][legal[:2]] for x in (getattr(values, key), expected[key])

@@ -72,7 +72,11 @@ def test_rare_huge_prizes_are_real_and_no_aid_keeps_a_bad_action_in_play(tmp_pat
     assert np.mean(chances[:, 1]) > 0.95
 
 
-def test_rare_readings_far_from_the_usual_one_are_told_apart(tmp_path):
+@pytest.mark.parametrize(
+    "settings",
+    [{"batch_size": 256}, pytest.param({"algorithm": "bmarl_ppo"}, marks=pytest.mark.long)],
+)
+def test_rare_readings_far_from_the_usual_one_are_told_apart(settings, tmp_path):
     class Alarms(toys.Echo):
         length = 100
 
@@ -94,7 +98,7 @@ def test_rare_readings_far_from_the_usual_one_are_told_apart(tmp_path):
         def pay(self, actions):
             return {agent: float(self.cue == action + 1) for agent, action in actions.items()}
 
-    run = bmarl_tf.train(small(env=Alarms, episodes=900, batch_size=256), tmp_path)
+    run = bmarl_tf.train(small(env=Alarms, episodes=900, **settings), tmp_path)
     assert [run.act({"a_0": [code]}, greedy=True)["a_0"] for code in (2, 3)] == [0, 1]
 
 

@@ -146,6 +146,7 @@ def test_intervals_cover_what_they_claim(weather):
     np.testing.assert_allclose(calibration["coverage"], calibration["levels"], atol=0.08)
 
 
+@pytest.mark.long
 def test_a_prior_brings_the_evidence_and_no_open_turn(weather, tmp_path):
     def first_round(**source):
         config = ppo(env="toys:Weather", steps=1, num_envs=4, **source)

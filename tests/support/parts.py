@@ -13,7 +13,7 @@ from bmarl_tf.training.trajectory import Trajectory
 SMALL = {"hidden_size": 32, "encoder_size": 16, "batch_size": 64, "refit_size": 512}
 # These differ from another algorithm by a default, or by a part that has tests of its own.
 VARIANTS = ("bmarl_no_entropy", "bmarl_point_no_entropy", "bmarl_ensemble", "bmarl_point", "vdn")
-VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg", "ippo")
+VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg", "ippo", "mappo", "maac", "mmd_mix")
 
 
 def variants_long(names):
