@@ -37,17 +37,11 @@ def _flags(settings: dict[str, Any]) -> str:
 
 
 def _by_environment(algorithm: Part) -> Iterator[str]:
-    envs = collections.defaultdict(list)
+    alike = collections.defaultdict(list)
     for env, tuned in algorithm.by_env.items():
-        for name, value in tuned.items():
-            if ":" in env or algorithm.defaults.get(name) != value:
-                envs[name, value].append(env)
-    groups = collections.defaultdict[tuple[str, ...], dict[str, Any]](dict)
-    for (name, value), where in envs.items():
-        groups[tuple(sorted(where))][name] = value
-    for group, tuned in groups.items():
-        names = ", ".join(f"`{env}`" for env in group)
-        yield f"{'the particle scenarios' if {*group} == {*PARTICLES} else names}: {_flags(tuned)}"
+        own = {k: v for k, v in tuned.items() if algorithm.defaults.get(k) != v}
+        alike[_flags(own if env in PARTICLES else tuned)].append(f"`{env}`")
+    return (f"{', '.join(envs)}: {flags}" for flags, envs in alike.items() if flags)
 
 
 def settings_page() -> str:
@@ -74,7 +68,8 @@ def settings_page() -> str:
             "## Each algorithm's defaults\n",
             f"The four particle scenarios start from {_flags(PARTICLE_DEFAULTS)}.\n"
             "An algorithm's own defaults come after those. In the name of an environment, "
-            "`*` stands for any text, so `*:*` is any `module:name`.\n",
+            "`*` stands for any text, so `*:*` is any `module:name`. "
+            "Later ones override earlier ones.\n",
             _table(["algorithm", "everywhere", "in some environments"], defaults),
         ]
     )

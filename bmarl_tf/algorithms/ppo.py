@@ -21,33 +21,17 @@ from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
 from bmarl_tf.networks.state_critics import state_integrator, two_layers
 from bmarl_tf.ops import distributions, losses
-from bmarl_tf.ops.graphs import at_rows, compiled, merged
+from bmarl_tf.ops.graphs import compiled, merged
 from bmarl_tf.ops.return_scaler import ReturnScaler
 from bmarl_tf.ops.turns import Phase, lambda_returns, turns
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
+from bmarl_tf.training.samples import OpenTurns, Samples
 from bmarl_tf.training.trajectory import Trajectory
 
 _GRADIENT_NORM = 0.5
 _LARGEST_LOG_RATIO = 3.0  # A turn that was kept open may be many updates old.
-_TURN = ("observation", "legal", "memory", "action", "log_prob")  # what is kept of an open turn
 _LOGGED = ("critic_loss", "actor_loss", "kl", "clipped_share")
-
-
-class Samples(NamedTuple):
-    """What the gradient steps read. Each is [rows, batch, ...]."""
-
-    observation: tf.Tensor
-    legal: tf.Tensor
-    memory: tf.Tensor
-    action: tf.Tensor
-    log_prob: tf.Tensor
-    advantage: tf.Tensor  # scaled
-    global_state: tf.Tensor
-    phase: tf.Tensor
-    target: tf.Tensor  # the scaled λ-return
-    valued: tf.Tensor  # bool: the target is known
-    restart: tf.Tensor  # bool [rows, batch]: the memory does not follow from the row before
 
 
 class Assessment(NamedTuple):
@@ -87,14 +71,7 @@ class Ppo(Algorithm):
         ]
         self.optimizers = [adam(settings, weights, _GRADIENT_NORM) for weights in self._weights]
         self.rounds, self.steps = 0, tf.Variable(0, dtype=tf.int64)
-
-        # Whole numbers are int64, as TensorFlow keeps int32 variables off a GPU.
-        agents = (settings.num_envs, team.size)
-        sizes = {"observation": team.obs_dim, "memory": self.policy.memory_size}
-        blank = {name: tf.zeros([*agents, size]) for name, size in sizes.items()}
-        blank |= {"legal": tf.ones([*agents, team.actions], tf.bool), "log_prob": tf.zeros(agents)}
-        blank |= {"action": np.full(agents, -1), "between": np.full(agents, Phase.UNSTARTED)}
-        self.open_turns = {name: tf.Variable(values) for name, values in blank.items()}
+        self.open_turns = OpenTurns(team, settings.num_envs, self.policy.memory_size)
         self._prepare, self._update = compiled(self._samples), compiled(self._gradient_steps)
 
     @abc.abstractmethod
@@ -104,13 +81,13 @@ class Ppo(Algorithm):
     def learn(self, trajectory: Trajectory) -> dict[str, float]:
         rng, head = seeds.generator(self.settings.seed, Purpose.UPDATE, self.rounds), self.head
         self.rounds += 1
-        bayesian, steps = isinstance(head, BayesianHead), trajectory.final.size
-        chosen = rng.permutation(steps)[: head.settings.refit_size if bayesian else 0]
+        chosen = rng.permutation(trajectory.final.size)[: getattr(head.settings, "refit_size", 0)]
         samples, regression, explained = self._prepare(self.rows(trajectory), chosen)
         metrics = {"explained_variance": float(explained)}
         if isinstance(head, BayesianHead):
-            features, target, error, phase = regression
-            action, acting = np.minimum(phase.numpy(), 0), phase.numpy() == Phase.ACTING
+            # A state has one weight vector, that of action 0, and -1 leaves a row out.
+            (features, target, error), phase = regression[:3], regression[3].numpy()
+            action, acting = np.minimum(phase, 0), phase == Phase.ACTING
             metrics["posterior_std"] = float(head.refit(features, target, error, action, acting))
         figures = self._update(samples, self._minibatches(rng, samples.action.shape[1]))
         # Last, so that the policy that is updated is the one that played.
@@ -191,7 +168,7 @@ class Ppo(Algorithm):
 
     def _samples(self, rows: dict[str, tf.Tensor], chosen: tf.Tensor) -> tuple:
         """`Samples`, the regression's rows at the `chosen` steps, and the explained variance."""
-        scaler, seen = self.value_scaler, self.assess(rows, self._kept("between"))
+        scaler, seen = self.value_scaler, self.assess(rows, self.open_turns.between)
         rows = {name: values[: self.rollout_length] for name, values in rows.items()}
         acted, advantage = merged(rows["action"] >= 0), seen.target - seen.value
         scaler.returns.add(merged(seen.target), acted)
@@ -201,13 +178,10 @@ class Ppo(Algorithm):
         spirit, roles = self._ramp(0.0, self.settings.team_spirit), self.team.membership
         mixed = losses.team_advantage(merged(advantage), merged(seen.valued), roles, spirit)
 
-        rows |= {
-            "advantage": tf.reshape(mixed, advantage.shape),
-            "target": target,
-            "restart": rows["step"] == 0,
-        }
-        rows |= {"phase": seen.phase, "valued": seen.valued}
-        samples = self._with_open_turns(Samples(*(rows[k] for k in Samples._fields)), seen.between)
+        rows |= {"advantage": tf.reshape(mixed, advantage.shape), "target": target}
+        rows |= {"phase": seen.phase, "valued": seen.valued, "restart": rows["step"] == 0}
+        samples = Samples(*(rows[name] for name in Samples._fields))
+        samples = self.open_turns.prepend(samples, seen.between)
         choosing = self._choosing(samples.action, samples.legal)
         scaled = scaler.advantages(merged(samples.advantage), merged(choosing))
         samples = samples._replace(advantage=tf.reshape(scaled, choosing.shape))
@@ -219,36 +193,8 @@ class Ppo(Algorithm):
         unexplained, total = (
             losses.group_moments(merged(x), acted, self._membership)[1] for x in (error, target)
         )
-        return (
-            samples,
-            regression,
-            tf.reduce_mean(tf.math.divide_no_nan(total - unexplained, total)),
-        )
-
-    def _with_open_turns(self, samples: Samples, between: tf.Tensor) -> Samples:
-        """Puts the turns that were left open in a row before the first, and keeps those open now.
-
-        Such a turn's advantage ended on the value of this trajectory's first row. What that row's
-        return then adds is the rest of it.
-        """
-        first = Samples(*(values[0] for values in samples))
-        still_open = first.valued & (first.phase != int(Phase.ACTING))
-        earlier = first._replace(**{name: self._kept(name) for name in _TURN})._replace(
-            action=tf.where(still_open, self._kept("action"), -1), valued=tf.zeros_like(still_open)
-        )
-        samples = Samples(
-            *(tf.concat([x[None], y], 0) for x, y in zip(earlier, samples, strict=True))
-        )
-        row = tf.range(samples.action.shape[0])
-        latest = tf.reduce_max(tf.where(samples.action >= 0, row[:, None, None], 0), 0)
-        now = {name: at_rows(getattr(samples, name), latest[None])[0] for name in _TURN}
-        for name, values in (now | {"between": between}).items():
-            self.open_turns[name].assign(tf.cast(values, self.open_turns[name].dtype))
-        return samples._replace(restart=samples.restart | (row < 2)[:, None])
-
-    def _kept(self, name: str) -> tf.Tensor:
-        values = self.open_turns[name].value()
-        return tf.cast(values, tf.int32) if values.dtype.is_integer else values
+        explained = tf.reduce_mean(tf.math.divide_no_nan(total - unexplained, total))
+        return samples, regression, explained
 
     def _minibatches(self, rng: np.random.Generator, sequences: int) -> np.ndarray:
         """Which sequences each gradient step takes, int32 [steps, batch]. A few may come twice."""

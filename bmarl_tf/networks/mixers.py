@@ -38,8 +38,12 @@ class Mixer:
 class MonotonicMixer(Mixer):
     """QMIX: two layers whose weights hypernetworks make from the state, never negative."""
 
-    def mix(self, values: tf.Tensor, state: tf.Tensor, outputs: int = 1) -> tf.Tensor:
-        width = self.settings.mixer_size
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def mix(self, values: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        width, outputs = self.settings.mixer_size, self.outputs
         # The first layers of all four hypernetworks, as one product.
         encoded = dense(6 * width, "encoder")(state)
         first, second, last, bias = ops.split(encoded, [2 * width, 4 * width, 5 * width], axis=1)
@@ -57,8 +61,9 @@ class MonotonicMixer(Mixer):
 class ParticleMixer(MonotonicMixer):
     """MMD-MIX: a set of such values, fitted by their discrepancy from the target's."""
 
-    def mix(self, values: tf.Tensor, state: tf.Tensor, outputs: int = 1) -> tf.Tensor:
-        return super().mix(values, state, self.settings.particles)
+    @property
+    def outputs(self) -> int:
+        return self.settings.particles
 
     def loss(self, mixed: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         return losses.discrepancy(mixed, target)
