@@ -105,13 +105,7 @@ class Run:
         if "action" in critic.inputs:
             inputs["action"] = self._numbers(places, actions or {})
         if "global_state" in critic.inputs:
-            try:
-                inputs["global_state"] = global_state.flattened(state, team.state_size)[None]
-            except ValueError as error:
-                raise UserError(
-                    "this run's critic sees the environment's state, so give "
-                    f"state=env.state(); {error}"
-                ) from None
+            inputs["global_state"] = self._state(state)[None]
         figures = tf.nest.map_structure(lambda values: values.numpy()[0], self._values(inputs))
         return {agent: figures.of(i, team.n_actions[i]) for agent, i in places.items()}
 
@@ -127,6 +121,19 @@ class Run:
         if str(agent) not in self.team.index:
             raise UserError(catalog.unknown("agent", str(agent), self.team.agents))
         return self.team.index[str(agent)]
+
+    def _state(self, state: Any) -> np.ndarray:
+        """A dictionary must have the keys of training, as they decide the order of its numbers."""
+        if state is None:
+            raise UserError("this run's critic sees the global state, so give state=env.state()")
+        if (keys := global_state.keys(state)) not in ((), self.team.state_keys):
+            raise UserError(
+                f"the state has the keys {keys}, and had {self.team.state_keys} in training"
+            )
+        try:
+            return global_state.flattened(state, self.team.state_size)
+        except ValueError as error:
+            raise UserError(str(error)) from None
 
     def _numbers(self, places: Mapping[Any, int], actions: Mapping[Any, Any]) -> np.ndarray:
         """The actions of the agents in `places`, as int32 [1, N]."""

@@ -73,7 +73,8 @@ class Setting:
         except (TypeError, ValueError) as error:
             raise UserError(f"{name}: {error}") from None
         if choices and value.lower() not in choices:
-            raise UserError(catalog.unknown(name, value, choices))
+            few = f" It takes {self.allowed}." if self.choices else ""
+            raise UserError(catalog.unknown(name, value, choices) + few)
         return value.lower() if choices else value
 
     def part(self, name: str, value: plugins.Source) -> "Part":

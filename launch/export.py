@@ -34,7 +34,8 @@ def main(argv: Sequence[str]) -> int:
     versions.next_version(export_dir, format)
     run = bmarl_tf.load(given["run_dir"], given.get("checkpoint", "last"))
     version = bmarl_tf.export(run, export_dir, format, given.get("critic", False))
-    print(f"Wrote {version}: {', '.join(run.team.agents)}, after {run.episode:,} episodes")
+    parts = [*run.team.agents, *["the critic"] * given.get("critic", False)]
+    print(f"Wrote {version}: {', '.join(parts)}, after {run.episode:,} episodes")
     return 0
 
 

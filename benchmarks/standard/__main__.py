@@ -1,12 +1,13 @@
 """The tables of docs/benchmarks.md. A stopped command goes on where it was.
 
-python -m benchmarks.standard --jaxmarl=CHECKOUT --epymarl=CHECKOUT
+python -m benchmarks.standard --records=NEW_FOLDER --jaxmarl=CHECKOUT --epymarl=CHECKOUT
 
 SMAX and two of the other tasks need the jaxmarl extra, and the peers need `make peers`. Two
 commands with other --tasks or --seeds can share a machine, each under `taskset` on its own core.
 """
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +17,7 @@ from absl import app, flags
 
 from benchmarks import machine
 from benchmarks.standard import released, runs, tasks
-from benchmarks.standard.runs import KEPT, Curve, remembered
+from benchmarks.standard.runs import Curve, remembered
 from benchmarks.standard.tasks import Task
 
 DEFAULT, BASELINES, SEEDS = "bmarl_ppo", ("mappo", "ippo"), range(5)
@@ -26,8 +27,15 @@ _WIN_ROWS = 7  # of 100 episodes, which is about what an update of JaxMARL's scr
 _TASKS = flags.DEFINE_list("tasks", None, "Train only these rows; 'none' just prints the tables.")
 _ALGORITHMS = flags.DEFINE_list("algorithms", [DEFAULT, *BASELINES, "qmix"], "Train only these.")
 _SEEDS = flags.DEFINE_list("seeds", list(map(str, SEEDS)), "Train only these.")
+_RECORDS = flags.DEFINE_string(
+    "records", "results/standard", "Runs in this folder are not trained again."
+)
 _JAXMARL = flags.DEFINE_string("jaxmarl", None, "A checkout of JaxMARL, to run its MAPPO.")
 _EPYMARL = flags.DEFINE_string("epymarl", None, "A checkout of EPyMARL, to time its MAPPO.")
+
+
+def _kept(name: str = "") -> Path:
+    return Path(_RECORDS.value, name).resolve()
 
 
 def _wanted(name: str, algorithm: str = DEFAULT, seed: int = 0) -> bool:
@@ -37,7 +45,8 @@ def _wanted(name: str, algorithm: str = DEFAULT, seed: int = 0) -> bool:
 
 def _curves(task: Task, algorithm: str = DEFAULT, **more: object) -> list[Curve]:
     found = (
-        runs.curve(task, algorithm, s, _wanted(task.name, algorithm, s), **more) for s in SEEDS
+        runs.curve(_kept(), task, algorithm, s, _wanted(task.name, algorithm, s), **more)
+        for s in SEEDS
     )
     return list(filter(None, found))
 
@@ -96,7 +105,7 @@ def qmix() -> None:
 def jaxmarl(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
         for task in tasks.SMAX:
-            log, enough = KEPT / "peers" / f"jaxmarl-{task.name}.jsonl", task.target or 2
+            log, enough = _kept(f"peers/jaxmarl-{task.name}.jsonl"), task.target or 2
             if _JAXMARL.value and _wanted(task.name) and not log.exists():
                 log.parent.mkdir(parents=True, exist_ok=True)
                 arguments = str(Path(_JAXMARL.value).resolve()), task.name, SCRIPT_STEPS, enough
@@ -106,10 +115,12 @@ def jaxmarl(targets: machine.Targets) -> None:
             if not (log.exists() and (ours := _curves(task))):
                 continue
             theirs = Curve(*np.transpose(list(map(json.loads, log.read_text().splitlines()))))
+            if not task.target and theirs.steps[-1] < SCRIPT_STEPS:
+                print(f"JaxMARL's run on {task.name} was cut short; delete {log}", file=sys.stderr)
+                continue
             level = task.target or theirs.final
             steps, seconds = np.median([curve.reaching(level, _WIN_ROWS) for curve in ours], 0)
-            if task.target or theirs.steps[-1] >= SCRIPT_STEPS:
-                targets.at_least(f"{task.name}: times sooner", theirs.seconds[-1] / seconds, 4)
+            targets.at_least(f"{task.name}: times sooner", theirs.seconds[-1] / seconds, 4)
             figures = theirs.steps[-1], theirs.seconds[-1], steps, seconds
             yield [f"`{task.name}`", f"{level:.2f}", *(f"{figure:,.0f}" for figure in figures)]
 
@@ -124,7 +135,7 @@ def epymarl(targets: machine.Targets) -> None:
         30_000,
     )
     function, run = "benchmarks.rivals.scripts:epymarl_mappo", bool(_EPYMARL.value)
-    if (each := remembered("epymarl", run, function, *arguments, peer=True)) and (
+    if (each := remembered(_kept("epymarl.json"), run, function, *arguments, peer=True)) and (
         ours := _curves(task)
     ):
         seconds = np.median([curve.seconds[-1] for curve in ours])
@@ -138,10 +149,17 @@ def python_environments(targets: machine.Targets) -> None:
     def rows() -> Iterator[list[str]]:
         for env, (_, earlier, _) in released.TASKS.items():
             name, module = env.split(":")[0].split(".")[-1], released.__name__
-            whole = remembered(f"{name}-released", _wanted(name), f"{module}:released_seconds", env)
+            whole = remembered(
+                _kept(f"{name}-released.json"), _wanted(name), f"{module}:released_seconds", env
+            )
             results = (
                 remembered(
-                    f"{name}-seed{s}", _wanted(name, seed=s), f"{module}:within", env, whole / 2, s
+                    _kept(f"{name}-seed{s}.json"),
+                    _wanted(name, seed=s),
+                    f"{module}:within",
+                    env,
+                    whole / 2,
+                    s,
                 )
                 for s in (SEEDS if whole else ())
             )

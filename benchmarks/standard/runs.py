@@ -1,11 +1,9 @@
-"""Trains each run in a process of its own, on one core, and remembers it in build/standard.
-
-Delete that folder after changing the code or a default.
-"""
+"""Trains each run in a process of its own, on one core, and remembers its curve."""
 
 import json
 import tempfile
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +13,6 @@ from benchmarks import machine
 from benchmarks.standard.tasks import Task
 from bmarl_tf.storage.files import write_text
 
-KEPT = machine.ROOT / "build" / "standard"
 LAST_STEPS = 100_000  # that a score is the mean over, or a tenth of a shorter run
 
 
@@ -48,22 +45,23 @@ def train(settings: dict[str, Any], score: str) -> list[list[float]]:
 
     with tempfile.TemporaryDirectory() as folder:
         bmarl_tf.train(bmarl_tf.Config(**settings, threads=1), folder, [note], progress=False)
-    return rows
+    return [[steps, round(seconds, 1), round(value, 4)] for steps, seconds, value in rows]
 
 
-def remembered(name: str, run: bool, function: str, *arguments: Any, peer: bool = False) -> Any:
+def remembered(path: Path, run: bool, function: str, *arguments: Any, peer: bool = False) -> Any:
     """The result of `function`, which is called if `run` and it is not yet known; or None."""
-    path = KEPT / f"{name}.json"
     if run and not path.exists():
-        KEPT.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         result = machine.isolated(function, *arguments, peer=peer)
         write_text(path, json.dumps(result))
     return json.loads(path.read_text()) if path.exists() else None
 
 
-def curve(task: Task, algorithm: str, seed: int, run: bool, **more: Any) -> Curve | None:
+def curve(
+    folder: Path, task: Task, algorithm: str, seed: int, run: bool, **more: Any
+) -> Curve | None:
     """The run's curve if it is known, after training it if `run`."""
     settings = task.settings | {"algorithm": algorithm, "seed": seed} | more
-    name = f"{task.name}-{algorithm}-{settings['steps']:.0f}-seed{seed}"
-    rows = remembered(name, run, f"{__name__}:train", settings, task.score)
+    name = f"{task.name}-{algorithm}-{settings['steps']:.0f}-seed{seed}.json"
+    rows = remembered(folder / name, run, f"{__name__}:train", settings, task.score)
     return Curve(*np.transpose(rows)) if rows else None

@@ -4,6 +4,7 @@ T counts a trajectory's rows, C copies and N agents.
 """
 
 import abc
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -139,13 +140,20 @@ class Ppo(Algorithm):
             nothing = tf.zeros_like(flat.target)
             target = head.target(flat.target, nothing, outputs, nothing[..., None], 0.0)
             critic = self._means(head.loss(outputs[:, :, 0], tf.stop_gradient(target)), flat.valued)
-        gradients = tape.gradient([actor, critic], self._weights)
-        for step in zip(self.optimizers, gradients, self._weights, strict=True):
-            descend(*step)
         change = tf.math.expm1(log_ratio)
         drift = change - log_ratio, tf.cast(tf.abs(change) > own.clip_ratio, tf.float32)
-        figures = critic, actor, *(self._means(x, choosing & flat.valued) for x in drift)
-        return tf.reduce_mean(tf.stack(figures), 1)
+        kl, clipped = (self._means(values, choosing & flat.valued) for values in drift)
+        gradients = tape.gradient([actor, critic], self._weights)
+        step_actors, step_critics = (
+            functools.partial(descend, *each)
+            for each in zip(self.optimizers, gradients, self._weights, strict=True)
+        )
+        step_critics()
+        if own.kl_limit:
+            tf.cond(tf.reduce_max(kl) < own.kl_limit, step_actors, lambda: None)
+        else:
+            step_actors()
+        return tf.reduce_mean(tf.stack([critic, actor, kl, clipped]), 1)
 
     def batch_rows(self) -> int:
         # Valuing the whole trajectory needs about a third of what its gradient would.

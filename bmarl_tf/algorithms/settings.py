@@ -51,6 +51,9 @@ class PpoSettings(LearnerSettings):
     clip_ratio: float = setting(
         0.2, "An action's probability gains nothing beyond 1 ± this.", 0, 10
     )
+    kl_limit: float = setting(
+        0.0, "The actors take no further step in a round once their KL is this; 0 is never.", 0, 10
+    )
     entropy_bonus: float = setting(0.01, "Weight of the entropy, against scaled advantages.", 0, 10)
     usage_bonus: float = _USAGE_BONUS
     team_spirit: float = setting(
@@ -94,7 +97,7 @@ class OffPolicySettings(LearnerSettings):
 
 
 class ActorCriticSettings(OffPolicySettings):
-    applies_to = "actor-critics"
+    applies_to = "off-policy actor-critics"
 
     head: Any = _HEAD
     batch_size: int = setting(128, "Transitions K per gradient step.", 1, 65_536)

@@ -127,8 +127,12 @@ def _ppo(name: str, kind: type[Settings], head: str) -> Part:
     )
     return (
         # Steps and copies of a Python environment cost far more than learning does.
-        learner.tuned_on("*:*", num_envs=16, epochs=4, decay_updates=5000, gamma=0.99)
-        .tuned_on("jaxmarl:*", num_envs=64, epochs=2, decay_updates=10_000, gamma=0.98)
+        learner.tuned_on(
+            "*:*", num_envs=16, epochs=4, decay_updates=5000, gamma=0.99, kl_limit=0.02
+        )
+        .tuned_on(
+            "jaxmarl:*", num_envs=64, epochs=2, decay_updates=10_000, gamma=0.98, kl_limit=0.0
+        )
         .tuned_on(*_TEAMS, team_spirit=0.9, gamma=0.98)
         .tuned_on(*PARTICLES, gamma=0.9)
         .tuned_on(_ROVER, learned_weights=True)

@@ -54,7 +54,8 @@ class Progress:
         if start.finished:
             print(f"{start.run_dir} has finished; a larger --{self._unit}s extends it.", flush=True)
             return
-        verb = f"Resuming from {self._unit} {start.spent:,}" if start.step else "Training"
+        name = start.config.stored()["algorithm"]
+        verb = f"Resuming from {self._unit} {start.spent:,}" if start.step else f"Training {name}"
         goal = f"{self._unit} {self._total:,}"
         print(f"{verb} to {goal} in {start.run_dir} (compiling first)", flush=True)
         if (terminal := sys.stdout.isatty()) or "ipykernel" in sys.modules:

@@ -88,7 +88,8 @@ class Copies:
                     for own, size in zip(self._now.observation[0], team.obs_dims, strict=True)
                 ]
                 size = global_state.useful_size(self._envs[0], np.concatenate(seen))
-            self.team = dataclasses.replace(team, state_size=size)
+                keys = global_state.keys(self._envs[0].state()) if size else ()
+            self.team = dataclasses.replace(team, state_size=size, state_keys=keys)
             self._now = self._now._replace(global_state=np.zeros((count, size), np.float32))
 
     def step(self, actions: np.ndarray, seeds: np.ndarray, episodes: np.ndarray) -> Steps:

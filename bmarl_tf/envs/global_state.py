@@ -30,6 +30,11 @@ def _leaves(state: Any) -> list[np.ndarray]:
     return [np.ravel(np.asarray(state, np.float32))]
 
 
+def keys(state: Any) -> tuple[str, ...]:
+    """Those of a dictionary, in the order that it is flattened in."""
+    return tuple(sorted(map(str, state))) if isinstance(state, dict) else ()
+
+
 def flattened(state: Any, size: int | None = None) -> np.ndarray:
     """An array, or a dictionary or tuple of them, as float32 [size]; else a ValueError."""
     try:

@@ -32,6 +32,7 @@ class Team:
     # The agents that have been given action masks, and whether in "observation" or "info".
     masks: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
     state_size: int = 0  # of the environment's global state, or 0 where it gives none
+    state_keys: tuple[str, ...] = ()  # if that state is a dictionary
 
     @classmethod
     def plain(
@@ -50,7 +51,8 @@ class Team:
         data: dict[str, Any] = json.loads(text)
         spaces = tuple(map(Spaces.from_json, data["spaces"]))
         names = tuple(data["agents"]), tuple(data["roles"])
-        return cls(*names, spaces, data["episode_length"], data["masks"], data["state_size"])
+        state = data["state_size"], tuple(data["state_keys"])
+        return cls(*names, spaces, data["episode_length"], data["masks"], *state)
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

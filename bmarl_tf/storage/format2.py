@@ -171,7 +171,9 @@ def _metrics(config: Config, team: Team, old: Arrays) -> Metrics:
 def migrated(config: Config, old: Arrays) -> Arrays:
     """The state of format 3. Every copy of the environment starts a new episode."""
     if "team" in old:
-        team = Team.from_json(json.dumps(json.loads(str(old["team"])) | {"state_size": 0}))
+        team = Team.from_json(
+            json.dumps(json.loads(str(old["team"])) | {"state_size": 0, "state_keys": []})
+        )
     else:
         team = team_of(config.of(EnvSettings))
     policy, metrics = _policy(config, team, old), _metrics(config, team, old)

@@ -147,7 +147,10 @@ def test_an_encoder_gets_the_shape_of_the_space():
     [
         ({"algorithm": "toys:Echo"}, "toys:Echo must subclass bmarl_tf.Algorithm"),
         ({"head": "examples.actor_critic:ActorCritic"}, "must subclass bmarl_tf.Head"),
-        ({"head": Clashing}, "declares the setting tau, which this run already has"),
+        (
+            {"algorithm": "bmarl", "head": Clashing},
+            "declares the setting tau, which this run already has",
+        ),
         ({"head": "nowhere:Head"}, "No module named 'nowhere'"),
         ({"encoder": "builtins:dict"}, "returned {}, not a Keras layer"),
         ({"encoder": lambda: keras.layers.Lambda(lambda x: x)}, "cannot load the policy in safe"),
@@ -156,5 +159,5 @@ def test_an_encoder_gets_the_shape_of_the_space():
 )
 def test_a_part_that_cannot_work_is_refused_before_training(settings, message, tmp_path):
     with pytest.raises(UserError, match=message):
-        bmarl_tf.train(Config(env="toys:Echo", **settings), tmp_path / "run")
+        bmarl_tf.train(Config(env="toys:Echo", steps=1, **settings), tmp_path / "run")
     assert not list(tmp_path.iterdir())

@@ -94,6 +94,12 @@ def test_an_update_sees_the_memories_that_were_played_across_resets_and_absences
     assert loop.algorithm.learn(forgotten)["kl"] > 1e-3
 
 
+def test_the_actors_stop_at_the_kl_limit_and_the_critics_go_on():
+    loop = loop_of(ppo(env=toys.Echo, learning_rate=0.1, kl_limit=1e-4))
+    loop.round()
+    assert [int(optimizer.iterations) for optimizer in loop.algorithm.optimizers] == [1, 16]
+
+
 def test_a_reward_that_comes_rounds_after_leaving_is_learned_from(tmp_path):
     config = ppo(env=toys.Messenger, env_kwargs={"length": 8}, rollout_length=3, steps=12_000)
     run = bmarl_tf.train(Config(given=config.given, learning_rate=3e-3), tmp_path)
@@ -131,6 +137,9 @@ def test_values_follow_the_global_state_in_python_and_in_the_export(weather, tmp
     assert all(0 < each.std < 0.5 for each in values)
     with pytest.raises(UserError, match=r"give state=env.state\(\)"):
         weather.values(seen)
+    assert weather.values(seen, state={"padding": np.zeros(4), "fine": 1})["a_0"] == values[1]
+    with pytest.raises(UserError, match=r"had \('fine', 'padding'\) in training"):
+        weather.values(seen, state={"padding": np.zeros(4), "sunny": 1})
 
     critic = tf.saved_model.load(bmarl_tf.export(weather, tmp_path, critic=True)).signatures[
         "critic"

@@ -137,7 +137,7 @@ def test_masks_memory_and_odd_names_reach_both_formats(tmp_path):
     run = bmarl_tf.train(
         Config(env=Odd, algorithm="iql", action_bins=3, episodes=10), tmp_path / "r"
     )
-    inputs = {"observation": np.zeros((2, 5), "f"), "memory": np.zeros((2, 64), "f")}
+    inputs = {"observation": np.zeros((2, 5), "f"), "memory": np.zeros((2, 64 + 6), "f")}
     inputs["action_mask"] = np.float32([[0, 0, 0, 1, 0, 0], [0] * 6])
     model = tf.saved_model.load(bmarl_tf.export(run, tmp_path / "saved"))
     folder = bmarl_tf.export(run, tmp_path / "lite", "litert")
