@@ -47,7 +47,7 @@ WAREHOUSE = [
     _warehouse("tiny-2ag", 2e6, 16),
     _warehouse("tiny-4ag", 1e6, 42, 42),  # EPyMARL's MAPPO, read off a plot of Mava's
     _warehouse("small-2ag", 2e6, 6),
-    _warehouse("small-4ag", 4e6, 27),
+    _warehouse("small-4ag", 5e6, 27),
 ]
 SMAX = [_smax("2s3z", 450_000, 0.9), _smax("3s5z", 1e6), _smax("5m_vs_6m", 5e6)]
 TABLE = [*FORAGING, *WAREHOUSE, *SMAX]
