@@ -112,7 +112,7 @@ def jaxmarl(targets: machine.Targets) -> None:
                 machine.isolated(
                     "benchmarks.rivals.scripts:jaxmarl_mappo", *arguments, str(log), peer=True
                 )
-            if not (log.exists() and (ours := _curves(task))):
+            if not (log.exists() and log.read_text() and (ours := _curves(task))):
                 continue
             theirs = Curve(*np.transpose(list(map(json.loads, log.read_text().splitlines()))))
             if not task.target and theirs.steps[-1] < SCRIPT_STEPS:
