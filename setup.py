@@ -37,6 +37,7 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "jaxmarl": ["jax>=0.10", "jaxmarl>=0.2,<0.3"],
+        "onnx": ["tf2onnx>=1.17"],
         "sweep": ["distributed>=2025.1"],
         "window": ["pygame-ce>=2.5"],
         "dev": [
@@ -47,12 +48,14 @@ setup(
             "lbforaging",
             "mpe2",
             "mypy",
+            "onnxruntime",
             "pygame-ce",
             "pytest",
             "pytest-xdist",
             "ruff",
             "rware",
             "setuptools",
+            "tf2onnx",
         ],
     },
 )

@@ -34,7 +34,7 @@ EPISODES = Setting(1000, "Episodes to play; 100 in an outside environment.", 1, 
 SEED = Setting(0, "Decides the starts and the actions drawn.", 0, 2**32 - 1)
 FORMAT = Setting(
     "saved_model",
-    "A SavedModel for TF Serving, or a LiteRT file per agent for devices.",
+    "A SavedModel for TF Serving, or a LiteRT or an ONNX file per agent.",
     choices=tuple(versions.FORMATS),
 )
 
@@ -101,10 +101,10 @@ def export(run: Run, export_dir: Folder, format: str = "saved_model", critic: bo
 
     require_run("run", run)
     format = FORMAT.check("format", format)
-    if critic and format == "litert":
+    if critic and format != "saved_model":
         raise UserError("the critic needs every agent's observation; export it as a saved_model")
     team = agents.agents_of(run, critic)
-    write = formats.write_litert if format == "litert" else formats.write_saved_model
+    write = getattr(formats, f"write_{format}")
     more = [signature(run, team)] if critic else []
     try:
         return versions.publish(
@@ -143,4 +143,4 @@ def _train(folder: RunFolder, config: Config, callbacks: Sequence[Callback], pro
         trainer.run([*bar, *callbacks, interrupt])
     if interrupt.received:
         raise KeyboardInterrupt
-    return Run(folder.path, config, trainer.state())
+    return Run(folder.path, trainer.config, trainer.state())

@@ -39,7 +39,7 @@ class Values(NamedTuple):
 
 
 class StateValue(NamedTuple):
-    """The return to expect from a state, in the environment's units."""
+    """The return to expect from a state, or from one action in it, in the environment's units."""
 
     mean: Any
     std: Any
@@ -62,6 +62,7 @@ class Critic(abc.ABC):
 
     def __init__(self, algorithm: Any) -> None:
         self._algorithm, self.inputs = algorithm, set(algorithm.critic.input)
+        self.takes_actions = bool(self.inputs & {"action", "taken"})
         self.memory_size: int = algorithm.policy.memory_size
 
     @abc.abstractmethod
@@ -112,8 +113,10 @@ class Critic(abc.ABC):
 class ActionCritic(Critic):
     """A soft actor-critic's, whose targets are those of Eq. 13."""
 
-    def values(self, inputs: dict[str, tf.Tensor]) -> Values:
+    def values(self, inputs: dict[str, tf.Tensor]) -> Values | StateValue:
         belief = self._belief(inputs)
+        if self._algorithm.team.components:
+            return StateValue(*(figures[..., 0] for figures in self._unscaled(*belief)))
         return Values(*self._unscaled(*belief), probability_best(*belief, inputs["legal"]))
 
     def errors(self, played: Played, rng: np.random.Generator) -> Iterator[tuple[Any, Errors]]:

@@ -4,6 +4,7 @@ from bmarl_tf import state
 from bmarl_tf.config import Config
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
+from bmarl_tf.networks.policy import Policy
 from bmarl_tf.run import Run
 from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.training.algorithm import Algorithm
@@ -72,6 +73,16 @@ def fixed_agents(config: Config, team: Team) -> list[str]:
     if len(fixed) == team.size:
         raise UserError(f"fixed_role is {config.fixed_role}, which leaves nobody to learn")
     return fixed
+
+
+def opponent_of(config: Config, team: Team, run: Run | None = None) -> Policy | None:
+    """The policy of `run`, or else of the run that `config` is scored against, if there is one."""
+    if not (run := run or (_loaded(config.opponent) if config.opponent else None)):
+        return None
+    if not team.zero_sum:
+        raise UserError("opponent is for zero-sum games; if this is one, give --zero_sum=true")
+    run.team.require_fit(team, run.path)
+    return run.team_policy
 
 
 def fixed_run(config: Config, team: Team) -> Run:

@@ -13,7 +13,7 @@ from bmarl_tf import seeds
 from bmarl_tf.config import Config
 from bmarl_tf.critic import Critic, StateValue, Values, critic_of
 from bmarl_tf.envs import global_state
-from bmarl_tf.envs.spaces import MASK, mask_in
+from bmarl_tf.envs.actions import MASK, mask_in
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.standalone import standalone_policy
 from bmarl_tf.ops.graphs import compiled
@@ -74,15 +74,17 @@ class Run:
         given, seed = self._encode(observations, infos), seeds.stateless(self._rng)
         choice = self._act[bool(greedy)](*given, self._memory, seed)
         self._memory_before, self._memory = self._memory, choice.memory
-        numbers = choice.action.numpy()[0]
+        rows = (choice.components if self.team.components else choice.action).numpy()[0]
+        rows = rows.reshape(self.team.size, -1)
         places = {agent: self._place(agent) for agent in observations}
-        return {agent: self.team.spaces[i].action(numbers[i]) for agent, i in places.items()}
+        return {agent: self.team.spaces[i].actions.decode(rows[i]) for agent, i in places.items()}
 
     def policy(self, agent: Any) -> keras.Model:
         """One agent's policy for batches, with the tensors of its exported signature."""
         name = self.team.agents[index := self._place(agent)]
         seat = self.team_policy.seats[name]
-        return standalone_policy(seat, self.team.spaces[index], name in self.team.masks)
+        masked, flat = name in self.team.masks, self.config.encoder == "dense"
+        return standalone_policy(seat, self.team.spaces[index], masked, flat)
 
     def values(
         self,
@@ -94,7 +96,8 @@ class Run:
     ) -> dict[Any, Values | StateValue]:
         """For each agent in play, what each of its actions is worth if the others take theirs.
 
-        A PPO learner needs no `actions`, and gives what the state is worth. `state` is the
+        Where actions have components, it is what the agent's own action is worth. A PPO learner
+        needs no `actions`, and gives what the state is worth. `state` is the
         environment's global one, if the critic was trained on that. With memory, call `act` first.
         """
         team, critic = self.team, self.critic
@@ -102,8 +105,10 @@ class Run:
         places = {agent: self._place(agent) for agent in observations}
         inputs = {"observation": observation, "legal": legal, "present": present}
         inputs["memory"] = self._memory_before
-        if "action" in critic.inputs:
-            inputs["action"] = self._numbers(places, actions or {})
+        if critic.takes_actions:
+            rows = self._components(places, actions or {})
+            inputs["components"] = rows
+            inputs["action"] = np.where(present, np.int32(rows[..., 0]), np.int32(-1))
         if "global_state" in critic.inputs:
             inputs["global_state"] = self._state(state)[None]
         figures = tf.nest.map_structure(lambda values: values.numpy()[0], self._values(inputs))
@@ -135,17 +140,18 @@ class Run:
         except ValueError as error:
             raise UserError(str(error)) from None
 
-    def _numbers(self, places: Mapping[Any, int], actions: Mapping[Any, Any]) -> np.ndarray:
-        """The actions of the agents in `places`, as int32 [1, N]."""
-        numbers = np.full((1, self.team.size), -1, np.int32)
+    def _components(self, places: Mapping[Any, int], actions: Mapping[Any, Any]) -> np.ndarray:
+        """The actions of the agents in `places`, as rows of components, float32 [1, N, width]."""
+        rows = np.zeros((1, self.team.size, max(self.team.components, 1)), np.float32)
         for agent, index in places.items():
             if agent not in actions:
                 raise UserError(f"{agent} has an observation but no action")
             try:
-                numbers[0, index] = self.team.spaces[index].number(actions[agent])
+                own = self.team.spaces[index].actions
+                rows[0, index, : own.width] = own.encode(actions[agent])
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
-        return numbers
+        return rows
 
     def _encode(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None
@@ -164,8 +170,8 @@ class Run:
             try:
                 padded[index, : spaces.obs_dim] = spaces.flatten(observation)
                 for container in (infos or {}).get(agent), observation:
-                    if (mask := mask_in(container)) is not None:
-                        legal[index, : len(spaces.table)] = spaces.legal(mask)
+                    if spaces.actions.sizes and (mask := mask_in(container)) is not None:
+                        legal[index, : spaces.actions.slots] = spaces.actions.legal(mask)
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
         return padded[None], legal[None], present[None]

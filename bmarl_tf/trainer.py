@@ -18,12 +18,15 @@ from bmarl_tf.envs.make import make_env
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import DivergedError, EnvError, UserError
+from bmarl_tf.networks.settings import ENCODERS
 from bmarl_tf.run import current
 from bmarl_tf.state import Arrays
 from bmarl_tf.storage import format2
 from bmarl_tf.storage.checkpoints import Segment
 from bmarl_tf.storage.folder import FORMAT_VERSION, Reached, RunFolder
 from bmarl_tf.storage.policies import load_policy, policy_state
+from bmarl_tf.suiting import suited
+from bmarl_tf.training.league import League
 from bmarl_tf.training.loop import Loop
 from bmarl_tf.training.metrics import Metrics
 from bmarl_tf.training.table import Table
@@ -38,13 +41,13 @@ class Trainer:
     """One stretch of training, from the folder's last checkpoint. The caller holds the lock."""
 
     def __init__(self, folder: RunFolder, config: Config) -> None:
-        self._folder, self._config, self._started = folder, config, time.perf_counter()
+        self._folder, self.config, self._started = folder, config, time.perf_counter()
         self._saved = Reached()
         with contextlib.ExitStack() as stack:
             self.loop = loop = self._make_loop(stack)
             self._metrics, self._evaluator = (
                 Metrics(loop.env.team, config.log_every),
-                Evaluator(config, loop),
+                Evaluator(self.config, loop),
             )
             stack.callback(self._evaluator.close)
             folder.checkpoints.restore(self._restore)
@@ -54,11 +57,9 @@ class Trainer:
     def run(self, callbacks: Sequence[Callback]) -> None:
         """Trains to the end of the budget, or until a callback returns True."""
         try:
-            self._folder.write_config(self._config, self._saved)
-            self._folder.write_flags(self._config)
-            with contextlib.closing(
-                Outputs(self._folder, self._config, self._seconds())
-            ) as outputs:
+            self._folder.write_config(self.config, self._saved)
+            self._folder.write_flags(self.config)
+            with contextlib.closing(Outputs(self._folder, self.config, self._seconds())) as outputs:
                 self._train(outputs, callbacks)
         except DivergedError as error:
             raise DivergedError(f"{error}. {self._what_is_kept()}") from None
@@ -85,7 +86,7 @@ class Trainer:
         (logged, evaluated), self._logged = self._logged, (len(rows), len(evaluations))
         return Status(
             self._folder.path,
-            self._config,
+            self.config,
             loop.algorithm,
             loop.episode,
             loop.step,
@@ -96,17 +97,23 @@ class Trainer:
         )
 
     def _make_loop(self, stack: contextlib.ExitStack) -> Loop:
-        config, folder = self._config, self._folder
+        config, folder = self.config, self._folder
         saved = current(config, folder.checkpoints.state()) if folder.checkpoints.numbers() else {}
         earlier = None if saved else inheritance.earlier_run(config)
         team = Team.from_json(str(saved["team"])) if saved else earlier.team if earlier else None
         env = make_env(config.of(EnvSettings), team, earlier.path if earlier else folder.path)
         stack.callback(env.close)
+        if not saved:
+            self.config = config = suited(config, env.team)
+        if env.copies != config.num_envs:
+            stack.close()
+            env = make_env(config.of(EnvSettings), env.team)
+            stack.callback(env.close)
         with seeds.initial_weights(config.seed):
             algorithm = config.build("algorithm", env.team)
         if not hasattr(algorithm, "policy"):
             raise UserError("the algorithm must set self.policy in its __init__")
-        if config.encoder:  # Better refused now than after training.
+        if config.encoder not in ENCODERS:  # Better refused now than after training.
             load_policy(policy_state(algorithm.policy), config.encoder)
 
         needs = algorithm.memory_needs(
@@ -124,12 +131,17 @@ class Trainer:
                 "run cannot be repeated or resumed exactly; have reset(seed=…) seed all its draws"
             )
         if not (fixed := inheritance.fixed_agents(config, env.team)):
-            return Loop(env, algorithm, config.seed)
+            if not env.team.zero_sum:
+                return Loop(env, algorithm, config.seed)
+            copy = load_policy(policy_state(algorithm.policy), config.encoder)
+            return Loop(
+                env, algorithm, config.seed, None, League(algorithm.policy, copy, env.copies)
+            )
         other = load_policy(saved or inheritance.fixed_run(config, env.team).state, config.encoder)
         return Loop(env, algorithm, config.seed, (other, fixed))
 
     def _train(self, outputs: Outputs, callbacks: Sequence[Callback]) -> None:
-        config, loop, metrics, evaluator = self._config, self.loop, self._metrics, self._evaluator
+        config, loop, metrics, evaluator = self.config, self.loop, self._metrics, self._evaluator
         outputs.write(metrics.rows, evaluator.rows)
         status, stop, saved_at = self.status(), False, time.perf_counter()
         while not (stop or status.finished):
@@ -170,10 +182,10 @@ class Trainer:
                 checkpoints.save(loop.step, self.state(), replay.oldest if replay else 0, new)
                 self._saved = reached
                 memory.release()
-                self._folder.write_config(self._config, reached)
+                self._folder.write_config(self.config, reached)
 
     def _restore(self, stored: Arrays, segments: Iterator[tuple[Segment, Arrays]]) -> None:
-        saved, algorithm = current(self._config, stored), self.loop.algorithm
+        saved, algorithm = current(self.config, stored), self.loop.algorithm
         if saved is stored and algorithm.replay:
             algorithm.replay.clear()
             for (start, _), arrays in segments:

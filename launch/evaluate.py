@@ -17,6 +17,7 @@ from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.storage.files import write_text
 from bmarl_tf.storage.folder import RunFolder
+from bmarl_tf.training.metrics import RATES
 from launch import command
 from launch.flags import CommandLine
 
@@ -30,9 +31,11 @@ COMMAND_LINE = CommandLine(
         "episodes": EPISODES,
         "seed": SEED,
         "greedy": Setting(False, "Take each agent's likeliest action instead of drawing one."),
-        "random_role": Setting("", "A role, or all, that acts at random.", normalise=str.lower),
+        "random_role": Setting("", "A role, an agent, or all, that acts at random."),
         "other_run": Setting("", "The folder of a second run, which plays --other_role."),
-        "other_role": Setting("", "The role that --other_run plays.", normalise=str.lower),
+        "other_role": Setting(
+            "", "The role or agent that --other_run plays; in a zero-sum game, by default each."
+        ),
         "env": Setting("", "Play here, not in the run's own environment.", normalise=normalise),
         "env_kwargs": Setting({}, "The environment's parameters, in place of the run's."),
         **{k: Config.declared()[k] for k in ("observation_noise", "action_drop", "workers")},
@@ -67,6 +70,8 @@ def _describe(mean: float | None, interval: list[float] | None) -> str:
 def _print(result: dict[str, Any]) -> None:
     trained = "after {trained_episodes:,} episodes and {trained_steps:,} steps".format(**result)
     print(f"{result['algorithm']} on {result['env']}, {trained}")
+    if result["opponent"]:
+        print(f"It takes each side in turn, and its opponent is {result['opponent']}.")
     print(
         "Reward per agent over {episodes:,} fresh episodes ({confidence:.0%} intervals):".format(
             **result
@@ -82,7 +87,8 @@ def _print(result: dict[str, Any]) -> None:
                 name, step, _describe(score["reward_per_episode"], score["episode_interval"])
             )
         )
-    more = (name for name in result if name.startswith(("team_", "episode_length", "info_")))
+    shown = "team_", "episode_length", "info_", *RATES
+    more = (name for name in result if name.startswith(shown))
     print(", ".join(f"{name} {result[name]:.4g}" for name in more))
 
 

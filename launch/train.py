@@ -14,7 +14,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.storage.folder import RunFolder
-from bmarl_tf.training.metrics import SCORE_EPISODES, recent_mean
+from bmarl_tf.training.metrics import RATES, SCORE_EPISODES, recent_mean
 from launch import command
 from launch.flags import CommandLine
 
@@ -44,9 +44,13 @@ def _print_scores(run: Any) -> None:
         score, episodes = recent_mean(run.metrics, column, window)
         roles = ", ".join(
             f"{role} {recent_mean(run.metrics, f'{column}_{role}', window)[0]:.3f}"
-            for role in run.team.role_names
+            for role in run.team.groups
         )
         print(f"{title} over the last {episodes:,} episodes: {score:.3f} ({roles})")
+    if "win_rate" in run.evaluations:
+        won, lost = (run.evaluations[name][-1] for name in RATES)
+        opponent = run.config.opponent or "a random player"
+        print(f"Against {opponent} it wins {won:.1%} of games, and loses {lost:.1%}.")
     print(f"The learning curve is {RunFolder(run.path).curve}.")
 
 

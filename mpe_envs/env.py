@@ -48,6 +48,7 @@ class BatchedEnv(abc.ABC, Generic[TaskT, State]):
     n_actions: list[int]
     obs_dims: list[int]
     observation_range: tuple[float, float]  # no observed value lies outside it
+    continuous = False  # whether an action is a weight for each of `n_actions`, and not one of them
 
     def __init__(self, scenario: TaskT, batch_size: int, team: Mapping[str, int]) -> None:
         """`team` has the number of agents in each role, in the order of the agent axis."""
@@ -58,6 +59,13 @@ class BatchedEnv(abc.ABC, Generic[TaskT, State]):
         self.agents = [f"{role}_{i}" for role, count in team.items() for i in range(count)]
         self.roles = [role for role, count in team.items() for _ in range(count)]
 
+    @property
+    def action_spec(self) -> tf.TensorSpec:
+        shape = [self.batch_size, len(self.agents)]
+        if self.continuous:
+            return tf.TensorSpec([*shape, max(self.n_actions)])
+        return tf.TensorSpec(shape, tf.int32)
+
     def reset(self, seed: int | tf.Tensor) -> tuple[State, TimeStep]:
         """New episodes, from an integer or a stateless seed of shape [2]."""
         return self._reset(stateless_seed(seed))
@@ -65,14 +73,16 @@ class BatchedEnv(abc.ABC, Generic[TaskT, State]):
     def step(self, state: State, actions: tf.Tensor) -> tuple[State, TimeStep]:
         """Advances every world by int32 `actions` [batch, agents].
 
+        Continuous ones are float32 [batch, agents, max(n_actions)], and are clipped to 0 and 1.
         Compiled code cannot raise, so after an action out of range that world's
         observations and rewards are NaN until it is reset.
         """
         actions = tf.convert_to_tensor(actions)
-        shape = (self.batch_size, len(self.agents))
-        if not actions.dtype.is_integer or not actions.shape.is_compatible_with(shape):
+        shape, kind = tuple(self.action_spec.shape), "floats" if self.continuous else "integers"
+        fits = actions.dtype.is_floating if self.continuous else actions.dtype.is_integer
+        if not fits or not actions.shape.is_compatible_with(shape):
             raise ValueError(
-                f"actions must be integers of shape {shape}, "
+                f"actions must be {kind} of shape {shape}, "
                 f"not {actions.dtype.name} of shape {actions.shape}"
             )
         return self._step(state, tf.ensure_shape(actions, shape))
@@ -100,7 +110,7 @@ class BatchedEnv(abc.ABC, Generic[TaskT, State]):
     def _advance(self, state: State, actions: tf.Tensor) -> tuple[State, tf.Tensor, tf.Tensor]:
         """int32 `actions` [agents, batch] -> state, reward [agents, batch], terminated [batch].
 
-        `state.step` already counts this step.
+        Continuous ones are [agents, max(n_actions), batch]. `state.step` already counts this step.
         """
 
     @abc.abstractmethod
@@ -121,11 +131,20 @@ class BatchedEnv(abc.ABC, Generic[TaskT, State]):
 
     @tf.function(jit_compile=True, autograph=False)
     def _step(self, state: State, actions: tf.Tensor) -> tuple[State, TimeStep]:
-        # Checked at full width: narrowing first would wrap 2**32 round to a legal 0.
-        wide = tf.transpose(actions if actions.dtype == tf.int32 else tf.cast(actions, tf.int64))
-        legal = (wide >= 0) & (wide < tf.constant(self.n_actions, wide.dtype)[:, None])
+        if self.continuous:
+            given = tf.transpose(tf.cast(actions, tf.float32), [1, 2, 0])
+            real = np.arange(given.shape[1])[:, None] < np.reshape(self.n_actions, (-1, 1, 1))
+            legal = ~tf.reduce_any(real & tf.math.is_nan(given), 1)
+            chosen = tf.where(real, tf.clip_by_value(given, 0, 1), 0.0)
+        else:
+            # Checked at full width: narrowing first would wrap 2**32 round to a legal 0.
+            wide = tf.transpose(
+                actions if actions.dtype == tf.int32 else tf.cast(actions, tf.int64)
+            )
+            legal = (wide >= 0) & (wide < tf.constant(self.n_actions, wide.dtype)[:, None])
+            chosen = tf.cast(wide, tf.int32)
         state = state._replace(step=state.step + 1, valid=state.valid & tf.reduce_all(legal, 0))
-        state, reward, terminated = self._advance(state, tf.cast(wide, tf.int32))
+        state, reward, terminated = self._advance(state, chosen)
         reward = tf.transpose(tf.where(state.valid, reward, np.nan))
         truncated = state.step >= self.episode_length
         return state, TimeStep(self.observe(state), reward, terminated, truncated)

@@ -9,9 +9,9 @@ import tensorflow as tf
 from mpe_envs import render
 from mpe_envs.env import BatchedEnv
 from mpe_envs.physics import Physics
-from mpe_envs.scenario import Scenario
+from mpe_envs.scenario import MOVES, Scenario
 from mpe_envs.start import world_from
-from mpe_envs.world import SILENT, World
+from mpe_envs.world import SILENT, World, one_hot
 
 
 class ParticleEnv(BatchedEnv[Scenario, World]):
@@ -24,6 +24,7 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
         members = list(scenario.members().values())
         super().__init__(scenario, batch_size, {role.name: role.count for role in scenario.roles()})
         self.n_actions = [role.n_actions for role in members]
+        self.continuous = scenario.continuous_actions
         self._physics = Physics(members, scenario.scenery(), scenario.physics, scenario.turn)
         seen = tf.function(lambda: scenario.observe(self._draw(tf.constant([0, 0]), 1)))
         shapes = [part.shape for part in seen.get_concrete_function().structured_outputs]
@@ -34,7 +35,11 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
 
     def read_start(self, start: Mapping[str, Any]) -> dict[str, Any]:
         world = world_from(self.scenario, start)
-        return tf.nest.map_structure(lambda column: column[..., 0], world._asdict())
+        world = world._replace(signal=self._signal(world.symbol))
+        return tf.nest.map_structure(lambda column: np.asarray(column)[..., 0], world._asdict())
+
+    def _signal(self, symbol: tf.Tensor) -> Any:
+        return one_hot(symbol, max(self.n_actions)) if self.continuous else ()
 
     def _observe(self, state: World) -> tf.Tensor:
         width = max(self.obs_dims)
@@ -45,7 +50,12 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
         return tf.transpose(tf.concat(padded, 0), [2, 0, 1])
 
     def _advance(self, state: World, actions: tf.Tensor) -> tuple[World, tf.Tensor, tf.Tensor]:
-        state = self._physics.move(state, actions)._replace(symbol=actions)
+        if self.continuous:
+            moves = tf.pad(actions, [[0, 0], [0, MOVES], [0, 0]])[:, :MOVES]
+            state = state._replace(signal=actions, symbol=tf.argmax(actions, 1, tf.int32))
+        else:
+            moves, state = one_hot(actions, MOVES), state._replace(symbol=actions)
+        state = self._physics.move(state, moves)
         rewards = [
             tf.broadcast_to(reward, [role.count, self.batch_size])
             for role, reward in zip(self.scenario.roles(), self.scenario.reward(state), strict=True)
@@ -73,8 +83,9 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
             position=tf.reshape(2 * position - 1, [agents, 2, batch]),
             velocity=tf.zeros([agents, 2, batch]),
             landmarks=tf.reshape(scenery.spread * (2 * landmarks - 1), [scenery.count, 2, batch]),
-            symbol=tf.fill([agents, batch], SILENT),
+            symbol=(silent := tf.fill([agents, batch], SILENT)),
             task=task,
             step=tf.zeros([batch], tf.int32),
             valid=tf.ones([batch], tf.bool),
+            signal=self._signal(silent),
         )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from mpe_envs.scenario import MOVES, Landmarks, Role
+from mpe_envs.scenario import Landmarks, Role
 from mpe_envs.world import World, offsets, squared_norm
 
 TIME_STEP = 0.1
@@ -49,9 +49,8 @@ class Physics:
         reach = np.where(movers, radius[: len(agents)], -1e6)[:, None] + radius
         self._reach = reach if landmarks.solid else reach[:, : len(agents)]
 
-    def move(self, world: World, actions: tf.Tensor) -> World:
-        """Applies int32 `actions` [agents, batch] to the positions and velocities."""
-        moves = tf.one_hot(actions, MOVES, axis=1)
+    def move(self, world: World, moves: tf.Tensor) -> World:
+        """Applies a weight for each move, [agents, 5, batch], to the positions and velocities."""
         force = self._push * (moves[:, 1::2] - moves[:, 2::2])
         if self._turn:
             left = tf.stack([-force[:, 1], force[:, 0]], axis=1)

@@ -58,10 +58,15 @@ class Scenario(Task, abc.ABC):
     PHYSICS: ClassVar[tuple[str, ...]] = ("maac", "mpe2")
 
     physics: str = "maac"
+    continuous_actions: bool = False  # each action is a weight from 0 to 1 for each move or symbol
     turn: int = size(0, -180, 180)  # degrees anticlockwise by which every push is off
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.continuous_actions, bool):
+            raise ValueError(
+                f"continuous_actions must be true or false, not {self.continuous_actions!r}"
+            )
         if self.physics not in self.PHYSICS:
             choices = " or ".join(map(repr, self.PHYSICS))
             raise ValueError(

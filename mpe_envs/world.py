@@ -5,7 +5,7 @@ contiguous memory however few bodies a world has.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +23,7 @@ class World(NamedTuple):
     task: dict[str, tf.Tensor]  # int32 [n, batch] each: goals and pairings
     step: tf.Tensor  # int32 [batch]
     valid: tf.Tensor  # bool [batch]: false once an action was out of range
+    signal: Any = ()  # with continuous actions, the last ones: float32 [agents, actions, batch]
 
 
 def squared_norm(vector: tf.Tensor) -> tf.Tensor:
@@ -57,6 +58,17 @@ def pick(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 def one_hot(index: tf.Tensor, size: int) -> tf.Tensor:
     """int32 [n, batch] -> float32 [n, size, batch]; all zero for SILENT."""
     return tf.one_hot(index, size, axis=1)
+
+
+def heard(world: World, speakers: slice, size: int, order: tf.Tensor | None = None) -> tf.Tensor:
+    """What `speakers` last said, float32 [n, size, batch], or those of them in `order` [n, batch].
+
+    It is a one-hot symbol, or with continuous actions a weight for each symbol.
+    """
+    continuous = tf.is_tensor(world.signal)
+    said = world.signal[speakers, :size] if continuous else world.symbol[speakers, None]
+    said = said if order is None else pick(said, order)
+    return said if continuous else one_hot(said[:, 0], size)
 
 
 def join(parts: Sequence[tf.Tensor]) -> tf.Tensor:

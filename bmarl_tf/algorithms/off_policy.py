@@ -12,7 +12,9 @@ import tensorflow as tf
 
 from bmarl_tf import seeds
 from bmarl_tf.algorithms.optimizer import adam, descend
+from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.action_distributions import continuous_slots, encoded
 from bmarl_tf.networks.actors import make_policy
 from bmarl_tf.ops import losses
 from bmarl_tf.ops.graphs import compiled
@@ -129,6 +131,16 @@ class OffPolicy(Algorithm):
         """Under a tape, the critic's loss then teaches recurrent actors what to remember."""
         return batch.transitions(self.policy) if isinstance(batch, Batch) else batch
 
+    def next_action(
+        self, batch: Transitions, seed: tf.Tensor, spread: float = 1.0
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The target policy's `encoded` draw after the turns, and its entropy [batch, N]."""
+        outputs, _ = self.target_policy.logits(batch.next_observation, batch.next_memory)
+        policy = self.target_policy.distribution(outputs, batch.next_legal, exploring=False)
+        fixed = continuous_slots(self.team) & ~batch.next_legal
+        stored = encoded(self.team, Action(batch.action, batch.next_components))
+        return tf.where(fixed, stored, policy.relaxed(seed, spread)), policy.entropy()
+
     def make_policies(self, **style: Any) -> None:
         """Sets `policy` and `target_policy`, and `windows` if they are recurrent."""
         own = self.settings
@@ -160,6 +172,15 @@ class OffPolicy(Algorithm):
         """One step of Adam for the weights of `optimise`, and then of their targets."""
         descend(self.optimizer, gradients, self.live_weights)
         soft_update(self._targets, self.live_weights, self.settings.tau)
+
+    def descend_apart(self, tape: tf.GradientTape, both: tf.Tensor, critic: tf.Tensor) -> None:
+        """`descend`, where the actors' loss runs through the critics and must not train them.
+
+        `both` is the two losses' sum. The `critic`'s own reaches only the actors' memory.
+        """
+        actors = self.policy.trainable_weights
+        gradients = tape.gradient(both, actors, unconnected_gradients="zero")
+        self.descend(gradients + tape.gradient(critic, self.live_weights[len(actors) :]))
 
     def network_means(self, values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
         """[batch, N, ...] -> each network's mean over the rows that count, [networks, ...]."""

@@ -16,12 +16,14 @@ from bmarl_tf import seeds
 from bmarl_tf.algorithms.optimizer import adam, descend
 from bmarl_tf.algorithms.settings import BmarlPpoSettings, PpoSettings
 from bmarl_tf.bayes.head import BayesianHead
+from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.action_distributions import Numbered, has_choice
 from bmarl_tf.networks.actors import make_policy
 from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
 from bmarl_tf.networks.state_critics import state_integrator, two_layers
-from bmarl_tf.ops import distributions, losses
+from bmarl_tf.ops import losses
 from bmarl_tf.ops.graphs import compiled, merged
 from bmarl_tf.ops.return_scaler import ReturnScaler
 from bmarl_tf.ops.turns import Phase, lambda_returns, turns
@@ -54,7 +56,7 @@ class Ppo(Algorithm):
     """
 
     Settings = PpoSettings
-    staggers_copies = True
+    staggers_copies = takes_components = True
 
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
@@ -98,7 +100,7 @@ class Ppo(Algorithm):
     def rows(self, trajectory: Trajectory) -> dict[str, np.ndarray]:
         """The fields that are learned from. Those that the copies show get the row after, too."""
         shown = ("observation", "present", "global_state", "final", "memory")
-        rest = ("legal", "step", "action", "log_prob", "reward", "terminated")
+        rest = ("legal", "step", "action", "components", "log_prob", "reward", "terminated")
         rows = {name: trajectory.through(name) for name in shown}
         return rows | {name: getattr(trajectory, name) for name in rest}
 
@@ -124,16 +126,16 @@ class Ppo(Algorithm):
             logits, _ = self.policy.unroll(
                 batch.observation, batch.action, batch.memory, batch.restart
             )
-            log_policy = distributions.log_policy(merged(logits), flat.legal)
-            log_ratio = distributions.taken(log_policy, flat.action) - flat.log_prob
+            policy = self.policy.distribution(merged(logits), flat.legal)
+            log_ratio = policy.log_prob(Action(flat.action, flat.components)) - flat.log_prob
             log_ratio = tf.where(choosing, tf.minimum(log_ratio, _LARGEST_LOG_RATIO), 0.0)
             regret = losses.clipped_loss(log_ratio, flat.advantage, own.clip_ratio)
             # A turn that was kept open has had its bonus.
-            entropy = tf.where(flat.valued, distributions.entropy(log_policy), 0.0)
+            entropy = tf.where(flat.valued, policy.entropy(), 0.0)
             bonus = own.entropy_bonus / (1 + self._progress()) * entropy
             actor = self._means(regret - bonus, choosing)
-            if own.usage_bonus:
-                usage = losses.usage_entropy(self._means(tf.exp(log_policy), choosing))
+            if own.usage_bonus and isinstance(policy, Numbered):
+                usage = losses.usage_entropy(self._means(tf.exp(policy.log_policy), choosing))
                 actor -= self._ramp(own.usage_bonus, 0.0) * usage
 
             outputs = head.estimate(feed(self.critic, **flat._asdict()))
@@ -172,7 +174,7 @@ class Ppo(Algorithm):
 
     def _choosing(self, action: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
         """Those who had a choice, which a fixed role and a dead unit have not."""
-        return (action >= 0) & (tf.reduce_sum(tf.cast(legal, tf.int32), -1) > 1)
+        return (action >= 0) & has_choice(self.team, legal)
 
     def _samples(self, rows: dict[str, tf.Tensor], chosen: tf.Tensor) -> tuple:
         """`Samples`, the regression's rows at the `chosen` steps, and the explained variance."""

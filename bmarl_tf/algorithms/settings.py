@@ -109,6 +109,12 @@ class ActorCriticSettings(OffPolicySettings):
 
 
 class DdpgSettings(ActorCriticSettings):
+    applies_to = "MADDPG and MAD3PG"
+
+    action_noise: float = setting(
+        0.3, "Share of the way that a continuous action moves towards a uniform draw.", 0, 1
+    )
+
     @classmethod
     def validate(cls, values: Mapping[str, Any]) -> None:
         if values["head"] == "bayesian":

@@ -11,7 +11,9 @@ from bmarl_tf import seeds
 from bmarl_tf.algorithms.off_policy import OffPolicy
 from bmarl_tf.algorithms.settings import BmarlSettings, SoftActorCriticSettings
 from bmarl_tf.bayes.head import BayesianHead
+from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.action_distributions import encoded
 from bmarl_tf.networks.attention import attention_critic
 from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
@@ -25,16 +27,21 @@ _RECENT = 0.2  # the share of replay whose errors are those to expect now
 
 
 class SoftActorCritic(OffPolicy):
-    """Holds the networks and the last layer, and takes the steps of Algorithm 1."""
+    """Holds the networks and the last layer, and takes the steps of Algorithm 1.
+
+    Where actions have components, the own action is an input of the critic, the last layer has one
+    weight vector, and expectations over the own action are taken by a draw.
+    """
 
     Settings = SoftActorCriticSettings
+    takes_components = True
 
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
         sharing, width = self.encoders.sharing, settings.hidden_size
         self.make_policies()
         self.critic, self.target_critic = self.make_critic(), self.make_critic()
-        actions = sharing.per_network(team.n_actions)
+        actions = [1] * sharing.networks if team.components else sharing.per_network(team.n_actions)
         self.head: Head = settings.head(Layout(sharing, actions, width, settings.gamma))
         self.optimise(
             [self.policy, self.critic, *self.head.live_layers],
@@ -63,15 +70,22 @@ class SoftActorCritic(OffPolicy):
 
     def td_target(self, batch: Transitions, seed: tf.Tensor) -> tf.Tensor:
         """y [batch, N, 1], or the head's kind of it, from the target networks and w̄."""
-        log_policy, _ = self.target_policy(
-            batch.next_observation, batch.next_legal, batch.next_memory
-        )
-        action = distributions.sample(log_policy, seed)
-        features = feed(self.target_critic, **batch.later(action))
-        outputs, alpha = self.head.outputs(features, target=True), self._faded(self.settings.alpha)
-        return self.head.target(batch.reward, batch.discount, outputs, log_policy, alpha)
+        reward, alpha = batch.reward, self._faded(self.settings.alpha)
+        if self.team.components:
+            taken, entropy = self.next_action(batch, seed)
+            inputs, log_policy = batch.later(taken=taken), tf.zeros_like(taken[..., :1])
+            reward += batch.discount * alpha * entropy
+        else:
+            log_policy, _ = self.target_policy(
+                batch.next_observation, batch.next_legal, batch.next_memory
+            )
+            inputs = batch.later(action=distributions.sample(log_policy, seed))
+        outputs = self.head.outputs(feed(self.target_critic, **inputs), target=True)
+        return self.head.target(reward, batch.discount, outputs, log_policy, alpha)
 
     def gradient_step(self, drawn: Any, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        if self.team.components:
+            return self._reparameterised_step(drawn, seed)
         settings, head = self.settings, self.head
 
         def criticise(action: tf.Tensor) -> tf.Tensor:
@@ -111,6 +125,30 @@ class SoftActorCritic(OffPolicy):
             features = 4 * head.settings.refit_size * self.team.size * self.settings.hidden_size
             needs |= head.posterior.memory_needs() | {"refits; lower refit_size": 6 * features}
         return needs
+
+    def _reparameterised_step(self, drawn: Any, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`gradient_step`, with Eq. 8's gradient passing through a draw of the own action."""
+        settings, head = self.settings, self.head
+        with tf.GradientTape(persistent=True) as tape:
+            batch = self.transitions(drawn)
+            with tape.stop_recording():
+                target, inputs = self.td_target(batch, seed[0]), batch.now()
+            error = head.loss(head.outputs(feed(self.critic, **inputs))[:, :, 0], target)
+            outputs, _ = self.policy.logits(batch.observation, batch.memory)
+            policy = self.policy.distribution(outputs, batch.legal)
+            inputs |= {"tried": policy.relaxed(seed[1]), "memory": tf.stop_gradient(batch.memory)}
+            if settings.fresh_actions:
+                stored = encoded(self.team, Action(batch.action, batch.components))
+                inputs["taken"] = tf.where(batch.legal, tf.stop_gradient(inputs["tried"]), stored)
+            value = head.values(head.outputs(feed(self.critic, **inputs)))[..., 0]
+            regret = -value - self._faded(settings.alpha) * policy.entropy()
+            critic, actor = (
+                self.network_means(error, batch.counted),
+                self.network_means(regret, inputs["present"]),
+            )
+            both = actor + critic
+        self.descend_apart(tape, both, critic)
+        return {"critic_loss": critic, "actor_loss": actor}
 
     def _regression_rows(self, drawn: Any, seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """The features [batch, N, width], then [batch, N]: the target, the mean's error, and the

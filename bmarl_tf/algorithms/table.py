@@ -112,6 +112,7 @@ def _ppo(name: str, kind: type[Settings], head: str) -> Part:
         head=head,
         share_roles=True,
         agent_ids=True,
+        factored_actions=True,
         num_envs=64,
         gamma=0.98,
         learning_rate=1.5e-3,

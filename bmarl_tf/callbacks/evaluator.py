@@ -6,12 +6,13 @@ from bmarl_tf import inheritance
 from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.evaluation.arena import Arena
+from bmarl_tf.evaluation.duels import Duels
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.loop import Loop
-from bmarl_tf.training.metrics import summarise
+from bmarl_tf.training.metrics import RATES, summarise
 from bmarl_tf.training.table import Table
 
-_SCORES = ("reward_per_", "return_std", "team_", "episode_length", "info_")
+_SCORES = ("reward_per_", "return_std", "team_", "episode_length", "info_", *RATES)
 
 
 class Evaluator:
@@ -20,6 +21,7 @@ class Evaluator:
     def __init__(self, config: Config, loop: Loop) -> None:
         self._config, self._loop = config, loop
         self._arena: Arena | None = None
+        self._opponent = inheritance.opponent_of(config, loop.env.team)
         self.rows = Table()
 
     def evaluate(self, seconds: float) -> bool:
@@ -31,9 +33,9 @@ class Evaluator:
         row |= {name: value for name, value in summary.items() if name.startswith(_SCORES)}
         self.rows = self.rows.extended(row)
         fixed, columns = inheritance.fixed_agents(self._config, team), self.rows.columns()
-        roles = [
-            role for agent, role in zip(team.agents, team.roles, strict=True) if agent not in fixed
-        ]
+        sides = {agent: side for side, own in team.sides.items() for agent in own}
+        pairs = zip(team.agents, team.roles, strict=True)
+        roles = [sides.get(agent, role) for agent, role in pairs if agent not in fixed]
         scores = np.mean([columns[f"reward_per_episode_{role}"] for role in roles], 0)
         return bool(scores[-1] >= scores.max())
 
@@ -51,4 +53,7 @@ class Evaluator:
             settings = settings.replace(workers=1)
         exploring = [agent for agent, seat in policy.seats.items() if seat.epsilon is not None]
         stored = policy.with_epsilon(0.0, exploring)
-        return Arena(settings, stored, self._config.eval_episodes, "the run")
+        given = settings, stored, self._config.eval_episodes, "the run"
+        if policy.team.zero_sum and not self._config.fixed_role:
+            return Duels(*given, self._opponent)
+        return Arena(*given)

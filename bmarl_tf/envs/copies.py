@@ -10,10 +10,12 @@ import numpy as np
 
 from bmarl_tf import plugins
 from bmarl_tf.envs import global_state, results, sources
+from bmarl_tf.envs.actions import mask_in
 from bmarl_tf.envs.results import EVERYONE, BadResultError
 from bmarl_tf.envs.settings import EnvSettings
-from bmarl_tf.envs.spaces import Spaces, mask_in
+from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team, role_of
+from bmarl_tf.envs.turn_taking import TurnTaking
 from bmarl_tf.errors import EnvError, UserError
 
 
@@ -37,7 +39,7 @@ def _by_name(agent: Any) -> tuple[list[Any], str]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], str(agent)
 
 
-def describe(env: Any, action_bins: int) -> Team:
+def describe(env: Any, settings: EnvSettings) -> Team:
     """The agents are sorted by name, as `possible_agents` may differ in order by process."""
     agents, spaces = sorted(env.possible_agents, key=_by_name), []
     names = tuple(map(str, agents))
@@ -47,10 +49,29 @@ def describe(env: Any, action_bins: int) -> Team:
         with plugins.users_code(f"asking for {agent}'s spaces", EnvError):
             given = env.observation_space(agent), env.action_space(agent)
         try:
-            spaces.append(Spaces.of(*given, action_bins))
+            spaces.append(Spaces.of(*given, settings.action_bins, settings.factored_actions))
         except ValueError as error:
             raise UserError(f"{agent}'s {error}") from None
-    return Team(names, tuple(map(role_of, names)), tuple(spaces))
+    alike: dict[Spaces, Spaces] = {}  # Like agents then share what their spaces have worked out.
+    spaces = [alike.setdefault(own, own) for own in spaces]
+    roles = tuple(map(role_of, names))
+    return Team(names, roles, tuple(spaces), turn_based=isinstance(env, TurnTaking))
+
+
+def _with_joint_masks(team: Team, env: Any) -> Team:
+    """Numbers the actions of the agents whose first mask is one over all combinations."""
+    if not any(own.actions.factored and own.actions.has_table for own in team.spaces):
+        return team
+    observations, infos = results.unpack_reset(env.reset(seed=0))
+    results.require_by_agent(observations=observations, infos=infos)
+    joint = set()
+    for agent in observations.keys() & set(env.possible_agents):
+        spaces = team.spaces[team.index[str(agent)]]
+        for mask in map(mask_in, (observations[agent], infos.get(agent))):
+            with contextlib.suppress(ValueError):  # The first real reset says what is wrong.
+                joint |= {spaces} if spaces.actions.is_joint(mask) else set()
+    numbered = {s: Spaces(s.leaves, dataclasses.replace(s.actions, factored=False)) for s in joint}
+    return dataclasses.replace(team, spaces=tuple(numbered.get(own, own) for own in team.spaces))
 
 
 class Copies:
@@ -63,11 +84,13 @@ class Copies:
         self._envs = [sources.as_parallel(env, name) for env in made]
         if len(set(map(id, made))) < count:
             raise UserError("env must make a new environment at each call, not return the same one")
-        self.team = team = describe(self._envs[0], settings.action_bins)
+        team = describe(self._envs[0], settings)
+        with self._placed("a first reset, to see its masks"):
+            self.team = team = _with_joint_masks(team, self._envs[0])
         self._index = {agent: team.index[str(agent)] for agent in self._envs[0].possible_agents}
         self._limit, self._real = settings.max_episode_steps, team.real_actions
         self._now = Steps(
-            observation=np.zeros((count, team.size, team.obs_dim), np.float32),
+            observation=np.zeros((count, team.size, team.row_size), team.row_dtype),
             legal=np.tile(self._real, (count, 1, 1)),
             present=np.zeros((count, team.size), bool),
             global_state=np.zeros((count, 0), np.float32),
@@ -93,19 +116,20 @@ class Copies:
             self._now = self._now._replace(global_state=np.zeros((count, size), np.float32))
 
     def step(self, actions: np.ndarray, seeds: np.ndarray, episodes: np.ndarray) -> Steps:
-        """Resets the copies whose seed [C] is not -1, and steps those with an action [C, N].
+        """Resets the copies whose seed [C] is not -1, and steps those in which someone acts.
 
-        An action is -1 for an agent that does not act. `episodes` [C] are numbers for messages.
+        `actions` [C, N, 1 + components] has each `Action`'s number, then its components.
+        `episodes` [C] are numbers for messages.
         """
-        spaces = self.team.spaces
-        for copy, (numbers, seed) in enumerate(zip(actions.tolist(), seeds.tolist(), strict=True)):
+        spaces, first = self.team.spaces, int(bool(self.team.components))
+        for copy, (rows, seed) in enumerate(zip(actions.tolist(), seeds.tolist(), strict=True)):
             if seed >= 0:
                 with self._placed(f"the reset of episode {episodes[copy]}"):
                     self._reset(copy, seed)
             elif chosen := {
-                agent: spaces[i].action(numbers[i])
+                agent: spaces[i].actions.decode(rows[i][first:])
                 for agent, i in self._index.items()
-                if numbers[i] >= 0
+                if rows[i][0] >= 0
             }:
                 self._now.step[copy] += 1
                 with self._placed(f"step {self._now.step[copy]} of episode {episodes[copy]}"):
@@ -223,10 +247,11 @@ class Copies:
         spaces, legal = self.team.spaces[index], self._now.legal[copy, index]
         self._unseen[copy, index], legal[:] = False, self._real[index]
         try:
-            self._now.observation[copy, index, : spaces.obs_dim] = spaces.flatten(observation)
+            row = spaces.flatten(observation, self.team.has_pixels)
+            self._now.observation[copy, index, : len(row)] = row
             for place, container in (("observation", observation), ("info", info)):
-                if (mask := mask_in(container)) is not None:
-                    legal[: len(spaces.table)] = spaces.legal(mask)
+                if spaces.actions.sizes and (mask := mask_in(container)) is not None:
+                    legal[: spaces.actions.slots] = spaces.actions.legal(mask)
                     self.team.masks[str(agent)] = place
                     break
         except ValueError as error:

@@ -13,7 +13,7 @@ from bmarl_tf.envs.team import Team
 class TimeStep(NamedTuple):
     """What a batch of copies shows after a reset or a step."""
 
-    observation: tf.Tensor  # float32 [C, N, obs_dim], zero-padded
+    observation: tf.Tensor  # [C, N, row_size], zero-padded: see `packing`
     legal: tf.Tensor  # bool [C, N, actions]
     present: tf.Tensor  # bool [C, N]: the agent acts next, or would but for truncation
     global_state: tf.Tensor  # float32 [C, state_size]
@@ -23,6 +23,14 @@ class TimeStep(NamedTuple):
     final: tf.Tensor  # bool [C]: the episode is over, and this is its final observation
     step: tf.Tensor  # int32 [C]: steps so far in the episode
     info: tf.Tensor  # float32 [C, infos]: the last info's numbers where `final`; NaN if missing
+
+
+class Action(NamedTuple):
+    """What the agents do in a step."""
+
+    # int32 [C, N]: -1 for those who do not act. In a team with `components` the rest have 0.
+    number: tf.Tensor
+    components: tf.Tensor  # float32 [C, N, components]
 
 
 class Env(abc.ABC):
@@ -43,9 +51,9 @@ class Env(abc.ABC):
 
     @abc.abstractmethod
     def step(
-        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+        self, state: Any, timestep: TimeStep, action: Action, seed: tf.Tensor
     ) -> tuple[Any, TimeStep]:
-        """Goes on from `timestep`. `action` is int32 [C, N], and -1 for those who do not act."""
+        """Goes on from `timestep`."""
 
     @abc.abstractmethod
     def frame(self, state: Any) -> np.ndarray:
@@ -67,6 +75,10 @@ class Env(abc.ABC):
         """Whether the seed appears to decide the episodes."""
         return True
 
+    def is_zero_sum(self) -> bool:
+        """Whether one agent's gain appears to be the others' loss."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Frees the copies."""
 
@@ -83,7 +95,10 @@ class CompiledEnv(Env):
 
     @abc.abstractmethod
     def advance(self, state: Any, action: tf.Tensor, seed: tf.Tensor) -> tuple[Any, TimeStep]:
-        """Steps every copy, finished or not. `present` may leave out those who wait their turn."""
+        """Steps every copy, finished or not. `present` may leave out those who wait their turn.
+
+        `action` is the numbers [C, N], or the components where the team has those.
+        """
 
     def reset_some(self, seed: tf.Tensor, due: tf.Tensor) -> tuple[tf.Tensor, Any, TimeStep]:
         """Chooses at least one of the copies that are `due` [C], and gives `reset` for those.
@@ -110,9 +125,10 @@ class CompiledEnv(Env):
         )._replace(**given)
 
     def step(
-        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+        self, state: Any, timestep: TimeStep, action: Action, seed: tf.Tensor
     ) -> tuple[Any, TimeStep]:
-        state, after = self.advance(state, tf.maximum(action, 0), ~seed)
+        chosen = action.components if self.team.components else tf.maximum(action.number, 0)
+        state, after = self.advance(state, chosen, ~seed)
         step = timestep.step + 1
         final = after.final | (step >= self._limit) if self._limit else after.final
         after = after._replace(present=after.present & ~after.terminated, final=final, step=step)

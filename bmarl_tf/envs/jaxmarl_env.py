@@ -29,10 +29,11 @@ from matplotlib.figure import Figure
 
 from bmarl_tf import plugins
 from bmarl_tf.envs import sources
+from bmarl_tf.envs.actions import Actions, mask_in
 from bmarl_tf.envs.env import CompiledEnv, TimeStep
 from bmarl_tf.envs.results import EVERYONE
 from bmarl_tf.envs.settings import SMAX, EnvSettings
-from bmarl_tf.envs.spaces import Spaces, mask_in
+from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team, role_of
 from bmarl_tf.errors import EnvError, UserError
 from mpe_envs import catalog
@@ -92,7 +93,9 @@ class JaxMarlEnv(CompiledEnv):
             super().__init__(team, settings.num_envs, settings.max_episode_steps)
             self._masked = set(team.masks)  # A run that plays here may add its own to the team's.
             start, _ = jax.eval_shape(self._reset_one, key)
-            jax.eval_shape(self._advance_one, key, start, np.zeros(team.size, np.int32))
+            rows = np.zeros((team.size, team.components), np.float32)
+            action = rows if team.components else np.zeros(team.size, np.int32)
+            jax.eval_shape(self._advance_one, key, start, action)
         self._reset = self._converted(jax.vmap(self._reset_one))
         self._reset_some = self._converted(self._reset_few)
         self._advance = self._converted(jax.vmap(self._advance_one))
@@ -154,21 +157,22 @@ class JaxMarlEnv(CompiledEnv):
                 )
             try:
                 seen = _observation_space(observations[agent], env.observation_space(agent))
-                spaces.append(
-                    Spaces.of(seen, _gymnasium(env.action_space(agent)), settings.action_bins)
-                )
+                # Its masks are over all combinations.
+                moves = _gymnasium(env.action_space(agent))
+                factored = settings.factored_actions and isinstance(moves, gymnasium.spaces.Box)
+                spaces.append(Spaces.of(seen, moves, settings.action_bins, factored))
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
         given, masks = jax.eval_shape(self._masks, observations, state), {}
         for name, own, mask in zip(names, spaces, given, strict=True):
-            if mask is None or own.action_dtype.startswith("float"):
+            if mask is None or own.actions.parts[0].is_float:
                 continue
-            if mask.shape == (len(own.table),):
+            if mask.shape == (own.actions.slots,):
                 masks[name] = "info"
             else:  # JaxNav's is a placeholder.
                 _log.warning(
                     "%s's mask is ignored, as it has shape %s for %d actions",
-                    *(name, mask.shape, len(own.table)),
+                    *(name, mask.shape, own.actions.slots),
                 )
         has_state = settings.global_state and _WORLD_STATE in observations
         state_size = observations[_WORLD_STATE].size if has_state else 0
@@ -195,11 +199,11 @@ class JaxMarlEnv(CompiledEnv):
     def _advance_one(
         self, key: jax.Array, arrays: list[jax.Array], action: jax.Array
     ) -> tuple[list[jax.Array], dict[str, jax.Array]]:
-        """One copy's step, for action numbers [N]."""
+        """One copy's step, for action numbers [N] or components [N, components]."""
         env, steps = self._env, arrays[0] + 1
         actions = {
-            agent: _decoded(number, own, env.action_space(agent).dtype)
-            for agent, number, own in zip(env.agents, action, self.team.spaces, strict=True)
+            agent: _decoded(chosen, own.actions).astype(env.action_space(agent).dtype)
+            for agent, chosen, own in zip(env.agents, action, self.team.spaces, strict=True)
         }
         observations, state, rewards, dones, infos = env.step_env(
             key, self._tree.unflatten(arrays[1:]), actions
@@ -307,10 +311,14 @@ def _padded(rows: list[Any]) -> jax.Array:
     return jnp.stack([jnp.pad(row, (0, width - len(row))) for row in rows])
 
 
-def _decoded(number: jax.Array, spaces: Spaces, dtype: Any) -> jax.Array:
-    """The environment's action for a `number`, which for a Discrete space is that number."""
-    plain = not spaces.action_shape and spaces.table.dtype.kind == "i"
-    return number.astype(dtype) if plain else jnp.asarray(spaces.table, dtype)[number]
+def _decoded(chosen: jax.Array, actions: Actions) -> jax.Array:
+    """The environment's action for a number, or for a row of components."""
+    [part] = actions.parts
+    if actions.factored:
+        row = chosen[None, : actions.width]
+        return part.values(row.astype(int) if part.levels else row, jnp)[0]
+    number = jnp.ravel(chosen)[0].astype(int)
+    return jnp.asarray(actions.tables[0])[number] if part.shape or part.is_float else number
 
 
 def _numbers(infos: Any, agents: list[Any]) -> dict[str, jax.Array]:

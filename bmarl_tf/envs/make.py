@@ -1,6 +1,7 @@
 """Makes the `Env` that the settings describe, from whichever source."""
 
 import contextlib
+import dataclasses
 import importlib.util
 from typing import Any
 
@@ -51,14 +52,19 @@ def _unwrapped(settings: EnvSettings) -> Env:
 def make_env(settings: EnvSettings, team: Team | None = None, run: object = "the run") -> Env:
     """If a `team` is given, that of `run`, it must fit, and the agents come in its order."""
     env = _unwrapped(settings)
-    if team:
-        with contextlib.ExitStack() as unless_fitting:
-            unless_fitting.callback(env.close)
+    with contextlib.ExitStack() as unless_usable:
+        unless_usable.callback(env.close)
+        if team:
             team.require_fit(env.team, run)
-            unless_fitting.pop_all()
-        env.team.masks.update(team.masks)
-        if team.agents != env.team.agents:
-            env = wrappers.Reordered(env, env.team.in_order_of(team))
+            env.team.masks.update(team.masks)
+            if (team.agents, team.has_pixels) != (env.team.agents, env.team.has_pixels):
+                env = wrappers.AsInRun(env, env.team.as_in(team))
+            env.team = env.team.as_in(team)
+        elif env.team.size > 1 and (
+            settings.zero_sum == "true" or (settings.zero_sum == "auto" and env.is_zero_sum())
+        ):
+            env.team = dataclasses.replace(env.team, zero_sum=True)
+        unless_usable.pop_all()
     if settings.common_reward:
         env = wrappers.CommonReward(env)
     return wrappers.Faults(env, settings)
@@ -66,6 +72,6 @@ def make_env(settings: EnvSettings, team: Team | None = None, run: object = "the
 
 def team_of(settings: EnvSettings) -> Team:
     """The agents, from one copy that lives where training's would."""
-    one = settings.replace(num_envs=1, workers=min(settings.workers or 0, 1))
+    one = settings.replace(num_envs=1, workers=min(settings.workers or 0, 1), zero_sum="false")
     with contextlib.closing(make_env(one)) as env:
         return env.team

@@ -2,8 +2,9 @@
 
 import array
 import functools
+import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
@@ -12,12 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.envs.copies import Copies, Steps
-from bmarl_tf.envs.env import Env, TimeStep
+from bmarl_tf.envs.env import Action, Env, TimeStep
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.workers import Workers
 
 MAX_INFOS = 64
 _PROBE_STEPS = 20
+# A game is zero-sum after this many rewarded steps that sum to 0, or after two of them in all the
+# steps that it is given. A board game may take hundreds of turns, and end in a draw.
+_ZERO_SUM_PROOF, _ZERO_SUM_STEPS, _ZERO_SUM_TURNS = 30, 300, 10_000
 
 _log = logging.getLogger(__name__)
 
@@ -35,15 +39,16 @@ class PythonEnv(Env):
         self.team, self.copies, self.info_names = self._copies.team, settings.num_envs, []
         self._limit, self._warned = settings.max_episode_steps, set[str]()
         self._graph_thread = ThreadPoolExecutor(1)
-        self._idle = np.full((self.copies, self.team.size), -1, np.int32)
+        self._idle = np.full((self.copies, self.team.size, 1 + self.team.components), -1, "f")
 
     def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
         return (), self._call(self._reset, seed)
 
     def step(
-        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+        self, state: Any, timestep: TimeStep, action: Action, seed: tf.Tensor
     ) -> tuple[Any, TimeStep]:
-        return (), self._call(self._step, action, timestep.final)
+        rows = tf.concat([tf.cast(action.number, tf.float32)[..., None], action.components], -1)
+        return (), self._call(self._step, rows, timestep.final)
 
     def frame(self, state: Any) -> np.ndarray:
         return self._copies.frame()
@@ -79,17 +84,17 @@ class PythonEnv(Env):
         self._seed, self._episodes = saved["seed"], saved["episodes"]
         self.info_names[:] = saved["info_names"].tolist()
         played = np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])
-        self._actions = [array.array("h", actions.tobytes()) for actions in played]
-        steps = saved["lengths"] // self.team.size
+        self._actions = [array.array("f", actions.tobytes()) for actions in played]
+        steps = saved["lengths"] // self._idle[0].size
         now = self._copies.step(self._idle, self._seeds(), self._episodes)
         lost = np.zeros(self.copies, bool)
         for step in range(steps.max()):
             action = self._idle.copy()
             for copy in np.flatnonzero(steps > step):
-                action[copy] = played[copy].reshape(steps[copy], -1)[step]
+                action[copy] = played[copy].reshape(-1, *action.shape[1:])[step]
             # An episode that has taken another course may not allow these actions.
-            allowed = np.take_along_axis(now.legal, action[..., None], 2)[..., 0]
-            fits = ((action >= 0) == now.present) & (allowed | (action < 0))
+            acts = action[..., 0] >= 0
+            fits = (acts == now.present) & (self._allows(now.legal, action) | ~acts)
             lost |= (steps > step) & (now.final | ~fits.all(1))
             action[lost] = -1
             now = self._copies.step(action, np.full(self.copies, -1), self._episodes)
@@ -101,23 +106,52 @@ class PythonEnv(Env):
         """Plays the first copy twice, from the same seeds and with the same actions."""
 
         def course() -> list[bytes]:
-            rng, seen = np.random.default_rng(0), []
-            action, now, episode = self._idle.copy(), None, np.zeros(self.copies, int)
-            for _ in range(_PROBE_STEPS):
-                seeds = np.full(self.copies, -1)
-                if now is None or now.final[0]:
-                    seeds[0], episode = rng.integers(2**31), episode + 1
-                now = self._copies.step(action, seeds, episode)
-                drawn = (now.legal[0] * (1 + rng.random(now.legal[0].shape))).argmax(1)
-                action[0] = np.where(now.present[0], drawn, -1)
-                seen += [now.observation[0].tobytes(), now.reward[0].tobytes()]
-            return seen
+            steps = itertools.islice(self._at_random(), _PROBE_STEPS)
+            return [now.observation[0].tobytes() + now.reward[0].tobytes() for now in steps]
 
         return course() == course()
+
+    def is_zero_sum(self) -> bool:
+        """Plays the first copy at random, until the rewards of a step do not cancel."""
+        most, rewarded = _ZERO_SUM_TURNS if self.team.turn_based else _ZERO_SUM_STEPS, 0
+        for now in itertools.islice(self._at_random(), most):
+            if abs(now.reward[0].sum()) > 1e-5 * (size := np.abs(now.reward[0]).sum()):
+                return False
+            if (rewarded := rewarded + bool(size)) == _ZERO_SUM_PROOF:
+                break
+        return rewarded > 1
 
     def close(self) -> None:
         self._graph_thread.shutdown()
         self._copies.close()
+
+    def _at_random(self) -> Iterator[Steps]:
+        """The same endless random play of the first copy at each call."""
+        rng, team, action = np.random.default_rng(0), self.team, self._idle.copy()
+        now, episode = None, np.zeros(self.copies, int)
+        while True:
+            seeds = np.full(self.copies, -1)
+            if now is None or now.final[0]:
+                seeds[0], episode = rng.integers(2**31), episode + 1
+            yield (now := self._copies.step(action, seeds, episode))
+            scores = now.legal[0] * (1 + rng.random(now.legal[0].shape))
+            action[0, :, 0] = np.where(
+                now.present[0], 0 if team.components else scores.argmax(1), -1
+            )
+            for row, own, spaces in zip(action[0], scores, team.spaces, strict=True):
+                if team.components:
+                    *options, _ = np.split(own, np.cumsum(spaces.actions.choices, dtype=int))
+                    row[1:] = rng.normal(size=team.components)
+                    row[1 : 1 + len(options)] = [each.argmax() for each in options]
+
+    def _allows(self, legal: np.ndarray, action: np.ndarray) -> np.ndarray:
+        """Whether each agent's choices are legal, bool [C, N]."""
+        allowed, first = np.ones(legal.shape[:2], bool), int(bool(self.team.components))
+        for agent, spaces in enumerate(self.team.spaces):
+            starts = np.cumsum([0, *spaces.actions.choices])[:-1]
+            slots = starts + action[:, agent, first : first + len(starts)].astype(int)
+            allowed[:, agent] = np.take_along_axis(legal[:, agent], slots, 1).all(1)
+        return allowed
 
     def _call(self, function: Any, *inputs: tf.Tensor) -> TimeStep:
         def ask(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -127,7 +161,7 @@ class PythonEnv(Env):
         team, copies = self.team, self.copies
         agents = [copies, team.size]
         specs = {
-            "observation": (tf.float32, [*agents, team.obs_dim]),
+            "observation": (tf.as_dtype(team.row_dtype), [*agents, team.row_size]),
             "legal": (tf.bool, [*agents, team.actions]),
             "present": (tf.bool, agents),
             "global_state": (tf.float32, [copies, team.state_size]),
@@ -145,7 +179,7 @@ class PythonEnv(Env):
 
     def _reset(self, seed: np.ndarray) -> list[np.ndarray]:
         self._seed, self._episodes = seed.copy(), np.arange(self.copies) + 1 - self.copies
-        self._actions = [array.array("h") for _ in range(self.copies)]
+        self._actions = [array.array("f") for _ in range(self.copies)]
         return self._step(self._idle, np.ones(self.copies, bool))
 
     def _seeds(self, chosen: Any = True) -> np.ndarray:
@@ -158,11 +192,11 @@ class PythonEnv(Env):
 
     def _step(self, action: np.ndarray, restart: np.ndarray) -> list[np.ndarray]:
         self._episodes = self._episodes + self.copies * restart
-        for copy, numbers in enumerate(action.tolist()):
+        for copy, rows in enumerate(action):
             if restart[copy]:
                 del self._actions[copy][:]
             else:
-                self._actions[copy].extend(numbers)
+                self._actions[copy].frombytes(rows.tobytes())
         self._now = now = self._copies.step(action, self._seeds(restart), self._episodes)
         return [*now[:-1], self._info(now)]
 

@@ -45,7 +45,23 @@ class EnvSettings(Settings):
     num_envs: int = setting(10, "Copies of the environment that step side by side.", 1, 65_536)
     common_reward: bool = setting(False, "Every agent learns from the sum of the rewards.")
     action_bins: int = setting(
-        0, "Evenly spaced values per component of a Box action.", 0, 4096, only=OUTSIDE
+        0,
+        "Cuts each component of a Box action into this many values; 0 keeps it continuous.",
+        0,
+        4096,
+        only=OUTSIDE,
+    )
+    factored_actions: bool = setting(
+        False,
+        "Several discrete choices are made apart, and not as one among all combinations.",
+        only=OUTSIDE,
+    )
+    zero_sum: str = setting(
+        "auto",
+        "Whether the sides are rivals, who also meet earlier versions and are scored against a "
+        "fixed opponent.",
+        choices=("auto", "true", "false"),
+        only=OUTSIDE,
     )
     max_episode_steps: int = setting(
         10_000, "An episode is truncated here.", 1, 10**7, only=OUTSIDE

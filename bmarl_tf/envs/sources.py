@@ -11,6 +11,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from bmarl_tf import plugins
 from bmarl_tf.envs.gymnasium_team import GymnasiumTeam
 from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.envs.turn_taking import TurnTaking
 from bmarl_tf.errors import EnvError, UserError
 from mpe_envs import catalog
 
@@ -41,15 +42,9 @@ def as_parallel(env: Any, name: str) -> pettingzoo.ParallelEnv:
     if isinstance(env, gymnasium.Env):
         return GymnasiumTeam(env)
     if isinstance(env, pettingzoo.AECEnv):
-        if not getattr(env, "metadata", {}).get("is_parallelizable"):
-            raise UserError(
-                f"{name} is turn-based, and training needs agents that act at once. If it "
-                "changes only after all have acted, set metadata['is_parallelizable'] = "
-                "True. Otherwise write it as a ParallelEnv whose `agents` lists those "
-                "whose turn it is"
-            )
+        at_once = getattr(env, "metadata", {}).get("is_parallelizable")
         with plugins.users_code(f"making the environment {name}", EnvError):
-            return aec_to_parallel(env)
+            return aec_to_parallel(env) if at_once else TurnTaking(env)
     if not hasattr(env, "possible_agents"):
         raise UserError(
             f"{name} returned a {type(env).__name__}, not a PettingZoo environment that lists "

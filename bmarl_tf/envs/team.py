@@ -14,11 +14,13 @@ from bmarl_tf.errors import UserError
 from mpe_envs import catalog
 
 
+def plain_word(name: str) -> str:
+    return re.sub(r"\W+", "_", name.lower()).strip("_")
+
+
 def role_of(agent: str) -> str:
     """`Predator_2` -> `predator`. It is a plain word, as it names a column and a flag's value."""
-    return (
-        re.sub(r"\W+", "_", re.sub(r"[\W_]*\d+[\W\d_]*$", "", agent.lower())).strip("_") or "agent"
-    )
+    return plain_word(re.sub(r"[\W_]*\d+[\W\d_]*$", "", agent)) or "agent"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Team:
     masks: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
     state_size: int = 0  # of the environment's global state, or 0 where it gives none
     state_keys: tuple[str, ...] = ()  # if that state is a dictionary
+    turn_based: bool = False
+    zero_sum: bool = False
 
     @classmethod
     def plain(
@@ -52,7 +56,8 @@ class Team:
         spaces = tuple(map(Spaces.from_json, data["spaces"]))
         names = tuple(data["agents"]), tuple(data["roles"])
         state = data["state_size"], tuple(data["state_keys"])
-        return cls(*names, spaces, data["episode_length"], data["masks"], *state)
+        kind = data["turn_based"], data["zero_sum"]
+        return cls(*names, spaces, data["episode_length"], data["masks"], *state, *kind)
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -72,15 +77,35 @@ class Team:
 
     @functools.cached_property
     def n_actions(self) -> tuple[int, ...]:
-        return tuple(len(spaces.table) for spaces in self.spaces)
+        """Each agent's count of actions, or of `Actions.slots` if they are factored."""
+        return tuple(spaces.actions.slots for spaces in self.spaces)
 
-    @property
+    @functools.cached_property
     def obs_dim(self) -> int:
         return max(self.obs_dims)
 
-    @property
+    @functools.cached_property
     def actions(self) -> int:
         return max(self.n_actions)
+
+    @functools.cached_property
+    def components(self) -> int:
+        """The width of the rows that actions then take, or 0 if every action is one number."""
+        factored = any(spaces.actions.factored for spaces in self.spaces)
+        return factored * max(spaces.actions.width for spaces in self.spaces)
+
+    @functools.cached_property
+    def has_pixels(self) -> bool:
+        return any(leaf.is_bytes for spaces in self.spaces for leaf in spaces.leaves)
+
+    @functools.cached_property
+    def row_size(self) -> int:
+        """Of a stored observation: see `packing`."""
+        return max(own.obs_bytes for own in self.spaces) if self.has_pixels else self.obs_dim
+
+    @property
+    def row_dtype(self) -> np.dtype:
+        return np.dtype(np.uint8 if self.has_pixels else np.float32)
 
     @property
     def role_names(self) -> list[str]:
@@ -91,6 +116,24 @@ class Team:
         """bool [N, roles]: which role each agent has."""
         return np.array(self.roles)[:, None] == np.array(self.role_names)
 
+    @functools.cached_property
+    def sides(self) -> dict[str, list[str]]:
+        """The agents of each side of a zero-sum game: its roles, or with one role its agents."""
+        if not self.zero_sum:
+            return {}
+        if len(self.role_names) > 1:
+            return {role: self.members(role, "role") for role in self.role_names}
+        words = list(map(plain_word, self.agents))
+        if len({*words, *self.roles, ""}) < self.size + 2:
+            words = [f"{self.roles[0]}_{index}" for index in range(self.size)]
+        return {word: [agent] for word, agent in zip(words, self.agents, strict=True)}
+
+    @functools.cached_property
+    def groups(self) -> dict[str, np.ndarray]:
+        """Those who are scored together, bool [N] by name: each role, then each other side."""
+        sides = {name: np.isin(self.agents, own) for name, own in self.sides.items()}
+        return dict(zip(self.role_names, self.membership.T, strict=True)) | sides
+
     @property
     def real_actions(self) -> np.ndarray:
         """bool [N, actions]: false for padding."""
@@ -99,18 +142,24 @@ class Team:
     @property
     def step_bytes(self) -> int:
         """About what one step of one copy takes to store."""
-        return self.size * (4 * self.obs_dim + self.actions + 20) + 4 * self.state_size + 5
+        each = self.row_size * self.row_dtype.itemsize + self.actions + 4 * self.components + 20
+        return self.size * each + 4 * self.state_size + 5
 
-    def in_order_of(self, other: "Team") -> "Team":
-        """This team, with its agents in the order of `other`, which it fits."""
+    def as_in(self, other: "Team") -> "Team":
+        """This team in the order and the form of `other`, which it fits."""
         roles = tuple(self.roles[self.index[agent]] for agent in other.agents)
-        return dataclasses.replace(self, agents=other.agents, roles=roles, spaces=other.spaces)
+        taken = {k: getattr(other, k) for k in ("agents", "spaces", "turn_based", "zero_sum")}
+        return dataclasses.replace(self, roles=roles, **taken)
 
     def members(self, role: str, setting: str) -> list[str]:
-        """The agents that have `role`, which the user gave as `setting`. Everyone has "all"."""
-        if role.lower() not in (valid := [*self.role_names, "all"]):
-            raise UserError(catalog.unknown(setting, role, valid))
-        return [a for a in self.agents if role.lower() in (self.roles[self.index[a]], "all")]
+        """The agents that the user meant by `setting`: a role, one agent's name, or "all"."""
+        pairs = list(zip(self.agents, self.roles, strict=True))
+        found = [agent for agent, own in pairs if role.lower() in (own, "all")]
+        found = found or [agent for agent in self.agents if agent == role]
+        found = found or [agent for agent in self.agents if plain_word(agent) == plain_word(role)]
+        if not found:
+            raise UserError(catalog.unknown(setting, role, [*self.role_names, "all", *self.agents]))
+        return found
 
     def require_fit(self, env: "Team", run: object) -> None:
         """Refuses an environment in which this team, that of `run`, cannot play.
@@ -124,12 +173,15 @@ class Team:
             )
         for agent, ours in zip(self.agents, self.spaces, strict=True):
             if ours != (theirs := env.spaces[env.index[agent]]):
+                hint = "; train both with the same --factored_actions" * (
+                    ours.actions.parts == theirs.actions.parts and ours.actions != theirs.actions
+                )
                 show = repr if str(ours) == str(theirs) else str
                 raise UserError(
                     f"{run} does not fit the environment: {agent} has {show(ours)} in the run, "
-                    f"and {show(theirs)} in the environment"
+                    f"and {show(theirs)} in the environment{hint}"
                 )
 
     def _summary(self) -> str:
         shapes = dict.fromkeys(f"{r}: {s}" for r, s in zip(self.roles, self.spaces, strict=True))
-        return f"the agents {', '.join(self.agents)} ({'; '.join(shapes)})"
+        return f"the agents {', '.join(self.agents):.300} ({'; '.join(shapes):.600})"

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from bmarl_tf.envs.env import Env, TimeStep
+from bmarl_tf.envs.env import Action, Env, TimeStep
+from bmarl_tf.envs.packing import packed, unpacked
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 
@@ -24,8 +25,8 @@ class Wrapper(Env):
         """What the agents get of `timestep`, which came after those in `acted` [C, N] acted."""
         return timestep
 
-    def executed(self, action: tf.Tensor, legal: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """What the environment gets of `action` [C, N]."""
+    def executed(self, action: Action, legal: tf.Tensor, seed: tf.Tensor) -> Action:
+        """What the environment gets of `action`."""
         return action
 
     def reset(self, seed: tf.Tensor) -> tuple[Any, TimeStep]:
@@ -33,11 +34,11 @@ class Wrapper(Env):
         return state, self.shown(first, tf.zeros_like(first.present), seed)
 
     def step(
-        self, state: Any, timestep: TimeStep, action: tf.Tensor, seed: tf.Tensor
+        self, state: Any, timestep: TimeStep, action: Action, seed: tf.Tensor
     ) -> tuple[Any, TimeStep]:
         executed = self.executed(action, timestep.legal, seed)
         state, after = self._env.step(state, timestep, executed, seed)
-        return state, self.shown(after, action >= 0, seed)
+        return state, self.shown(after, action.number >= 0, seed)
 
     def frame(self, state: Any) -> np.ndarray:
         return self._env.frame(state)
@@ -58,21 +59,25 @@ class Wrapper(Env):
         self._env.close()
 
 
-class Reordered(Wrapper):
-    """Puts the agents in the order of a run's `team`, matching them by name."""
+class AsInRun(Wrapper):
+    """Puts the agents in the order of a run's `team`, and stores observations as that run does."""
 
     def __init__(self, env: Env, team: Team) -> None:
         super().__init__(env)
         self.team, self._order = team, [env.team.index[agent] for agent in team.agents]
 
     def shown(self, timestep: TimeStep, acted: tf.Tensor, seed: tf.Tensor) -> TimeStep:
+        if self.team.has_pixels != self._env.team.has_pixels:
+            observation = unpacked(timestep.observation, self._env.team)
+            timestep = timestep._replace(observation=observation)
         by_agent = ("observation", "legal", "present", "reward", "raw_reward", "terminated")
-        return timestep._replace(
-            **{name: tf.gather(getattr(timestep, name), self._order, axis=1) for name in by_agent}
-        )
+        fields = {k: tf.gather(getattr(timestep, k), self._order, axis=1) for k in by_agent}
+        if self.team.has_pixels != self._env.team.has_pixels:
+            fields["observation"] = packed(fields["observation"], self.team)
+        return timestep._replace(**fields)
 
-    def executed(self, action: tf.Tensor, legal: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return tf.gather(action, np.argsort(self._order), axis=1)
+    def executed(self, action: Action, legal: tf.Tensor, seed: tf.Tensor) -> Action:
+        return Action(*(tf.gather(x, np.argsort(self._order), axis=1) for x in action))
 
 
 class CommonReward(Wrapper):
@@ -97,8 +102,9 @@ class Faults(Wrapper):
         observation, reward, team = timestep.observation, timestep.reward, self.team
         if deviation := self._settings.observation_noise:
             real = np.arange(team.obs_dim) < np.array(team.obs_dims)[:, None]
-            noise = tf.random.stateless_normal(observation.shape, tf.random.fold_in(seed, 1))
-            observation += noise * np.float32(deviation * real)
+            values = unpacked(observation, team)
+            noise = tf.random.stateless_normal(values.shape, tf.random.fold_in(seed, 1))
+            observation = packed(values + noise * np.float32(deviation * real), team)
         if deviation := self._settings.reward_noise:
             noise = tf.random.stateless_normal(reward.shape, tf.random.fold_in(seed, 2))
             reward += tf.where(acted, deviation * noise, 0.0)
@@ -108,9 +114,22 @@ class Faults(Wrapper):
             reward = tf.where(acted & (draw < share), spike, reward)
         return timestep._replace(observation=observation, reward=reward)
 
-    def executed(self, action: tf.Tensor, legal: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def executed(self, action: Action, legal: tf.Tensor, seed: tf.Tensor) -> Action:
         if not (share := self._settings.action_drop):
             return action
-        dropped = tf.random.stateless_uniform(action.shape, tf.random.fold_in(seed, 4)) < share
+        number, components = action
+        dropped = tf.random.stateless_uniform(number.shape, tf.random.fold_in(seed, 4)) < share
+        if self.team.components:
+            return Action(number, tf.where(dropped[..., None], self._idle(legal), components))
         first_legal = tf.argmax(legal, axis=-1, output_type=tf.int32)
-        return tf.where(dropped & (action >= 0), first_legal, action)
+        return Action(tf.where(dropped & (number >= 0), first_legal, number), components)
+
+    def _idle(self, legal: tf.Tensor) -> tf.Tensor:
+        """The components of each choice's first legal option, and of the middle of each range."""
+        team = self.team
+        options = np.zeros((team.size, team.components, team.actions), bool)
+        for own, spaces in zip(options, team.spaces, strict=True):
+            choice = np.repeat(range(len(spaces.actions.choices)), spaces.actions.choices)
+            own[choice.astype(int), np.arange(len(choice))] = True
+        first = tf.argmax(legal[:, :, None] & options, -1) - options.argmax(-1)
+        return tf.cast(first, tf.float32)

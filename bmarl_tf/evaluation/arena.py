@@ -39,7 +39,7 @@ class Arena:
             most = max(1, _BATCH_BYTES // (team.step_bytes * max(team.episode_length, ROWS)))
         copies = math.ceil(episodes / math.ceil(episodes / most))
         self.env, self.episodes = make_env(settings.replace(num_envs=copies), team, run), episodes
-        self._rollout, self._whole = Rollout(self.env, policy, rows or ROWS, fixed), bool(rows)
+        self.rollout, self._whole = Rollout(self.env, policy, rows or ROWS, fixed), bool(rows)
         # A compiled batch draws all its starts from one seed, so it starts again for each episode.
         self._quota = 1 if self.env.compiled else math.ceil(episodes / copies)
 
@@ -72,9 +72,9 @@ class Arena:
     ) -> Iterator[tuple[Trajectory, np.ndarray]]:
         copies = self.env.copies
         ended = np.zeros(copies, int)
-        self._rollout.start(rng)
+        self.rollout.start(rng)
         while left := np.maximum(self._quota - ended, 0).sum():
-            trajectory = self._rollout.play(rng) if self._whole else self._rollout.play(rng, left)
+            trajectory = self.rollout.play(rng) if self._whole else self.rollout.play(rng, left)
             final = trajectory.final
             before = ended + final.cumsum(0) - final
             numbers = first + before * copies + np.arange(copies)

@@ -7,6 +7,7 @@ from typing import Any
 from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.errors import UserError
+from bmarl_tf.inheritance import opponent_of
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.run import Run, require_run
 from mpe_envs import catalog
@@ -16,7 +17,10 @@ _OUTSIDE_EPISODES, _BUNDLED_EPISODES = 100, 1000
 
 @dataclasses.dataclass(frozen=True)
 class Match:
-    """`other_role` is played by `other_run`, and `random_role` at random."""
+    """`other_role` is played by `other_run`, and `random_role` at random.
+
+    In a zero-sum game with neither role, the run takes each side in turn against an `opponent`.
+    """
 
     run: Run
     greedy: bool = False
@@ -43,9 +47,9 @@ class Match:
 
     def policy(self) -> Policy:
         team, policy = self.run.team, self.run.team_policy
-        if bool(self.other_run) != bool(self.other_role):
+        if bool(self.other_run) != bool(self.other_role) and not self.is_duel:
             raise UserError("other_run and other_role go together: a run, and the role it plays")
-        if self.other_run:
+        if self.other_run and self.other_role:
             self.other_run.team.require_fit(team, self.other_run.path)
             swapped = team.members(self.other_role, "other_role")
             policy = policy.with_seats(self.other_run.team_policy, swapped)
@@ -54,6 +58,16 @@ class Match:
         if self.random_role:
             policy = policy.with_epsilon(1.0, team.members(self.random_role, "random_role"))
         return policy
+
+    @property
+    def is_duel(self) -> bool:
+        chosen = self.other_role or self.random_role or self.run.config.fixed_role
+        return self.run.team.zero_sum and not chosen
+
+    def opponent(self) -> Policy | None:
+        """That of `other_run`, or the one that training was scored against; None is chance."""
+        found = opponent_of(self.run.config, self.run.team, self.other_run)
+        return found.with_epsilon(0.0, found.team.agents) if found and self.greedy else found
 
     def usual_episodes(self) -> int:
         outside = Config(env=self.env or self.run.config.env).outside
@@ -71,7 +85,13 @@ class Match:
             "action_drop",
         ]
         if place.outside and own.outside:
-            names += ["env_kwargs", "action_bins", "max_episode_steps", "workers"]
+            names += [
+                "env_kwargs",
+                "action_bins",
+                "factored_actions",
+                "max_episode_steps",
+                "workers",
+            ]
         settings = {k: getattr(own, k) for k in names + ["env_kwargs"] * (place.env == own.env)}
         settings |= {
             k: v for k, v in vars(self).items() if k in EnvSettings.declared() and v is not None

@@ -8,9 +8,10 @@ from scipy import stats
 
 from bmarl_tf import plugins
 from bmarl_tf.evaluation.arena import Arena
+from bmarl_tf.evaluation.duels import Duels
 from bmarl_tf.evaluation.match import Match
 from bmarl_tf.seeds import Purpose
-from bmarl_tf.training.metrics import CONFIDENCE, summarise
+from bmarl_tf.training.metrics import CONFIDENCE, RATES, summarise
 
 
 def ratio(totals: np.ndarray, counts: np.ndarray) -> tuple[Any, Any, Any]:
@@ -35,33 +36,37 @@ def evaluate(match: Match, episodes: int, seed: int) -> dict[str, Any]:
     The same `seed` gives the same starts, whatever the policy. They are not training's.
     """
     run, team, settings = match.run, match.run.team, match.env_settings()
-    with contextlib.closing(Arena(settings, match.policy(), episodes, run.path)) as arena:
+    given = settings, match.policy(), episodes, run.path
+    arena = Duels(*given, match.opponent()) if match.is_duel else Arena(*given)
+    with contextlib.closing(arena):
         records = arena.records(seed, Purpose.EVALUATE)
 
     def score(roles: list[str]) -> dict[str, Any]:
         reward, steps = (
             np.sum([records[f"{kind}/{role}"] for role in roles], 0) for kind in ("reward", "steps")
         )
-        agents = np.full(episodes, np.isin(team.roles, roles).sum())
+        agents = np.full(episodes, sum(team.groups[role].sum() for role in roles))
         names = "reward_per_step", "standard_error", "interval"
         per_episode = "reward_per_episode", "episode_standard_error", "episode_interval"
         figures = *ratio(reward, steps), *ratio(reward, agents)
         return dict(zip(names + per_episode, figures, strict=True))
 
+    other = match.other_run and match.other_run.path
     summary = summarise(records, team)
-    more = ("team_reward_per_episode", "episode_length", "info_")
+    more = ("team_reward_per_episode", "episode_length", "info_", *RATES)
     return {
         **score(team.role_names),
         **{k: float(v) for k, v in summary.items() if k.startswith(more) and not np.isnan(v)},
-        "roles": {role: score([role]) for role in team.role_names},
+        "roles": {role: score([role]) for role in team.groups},
         "confidence": CONFIDENCE,
         "episodes": episodes,
         "steps_per_episode": float(summary["episode_length"]),
         "seed": seed,
         "greedy": match.greedy,
         "random_role": match.random_role or None,
-        "other_run": str(match.other_run.path) if match.other_run else None,
+        "other_run": other and str(other),
         "other_role": match.other_role or None,
+        "opponent": str(other or run.config.opponent or "random") if match.is_duel else None,
         "env": plugins.name_of(settings.env),
         "env_kwargs": settings.env_kwargs,
         "observation_noise": settings.observation_noise,

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from bmarl_tf.envs.make import make_env
+from bmarl_tf.evaluation.duels import lineups
 from bmarl_tf.evaluation.match import Match
 from bmarl_tf.seeds import Purpose, generator
 from bmarl_tf.storage.files import replacing
@@ -21,8 +22,11 @@ def write_video(match: Match, path: Path, seed: int = 0) -> None:
     """A looping GIF of a few fresh episodes."""
     settings, rng = match.env_settings(), generator(seed, Purpose.VIDEO)
     one = settings.replace(num_envs=1, render=True)
+    policy = match.policy()
+    if match.is_duel:
+        policy, *_ = lineups(policy, match.opponent()).values()
     with contextlib.closing(make_env(one, match.run.team, match.run.path)) as env:
-        (rollout := Rollout(env, match.policy(), 1)).start(rng)
+        (rollout := Rollout(env, policy, 1)).start(rng)
         frames, ended = list[Image.Image](), 0
         while ended < EPISODES and len(frames) < MAX_FRAMES:
             picture = env.frame(rollout.carry.env_state)

@@ -1,5 +1,6 @@
-"""Writes agents into a folder, as a SavedModel for TF Serving or as LiteRT files."""
+"""Writes agents into a folder, as a SavedModel for TF Serving or as LiteRT or ONNX files."""
 
+import functools
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from bmarl_tf.exports.agents import CRITIC_SIGNATURE, TEAM_SIGNATURE, Agent
 
 _MAX_WARMUP_REQUESTS = 1000  # TF Serving refuses more
+_ONNX_OPSET = 17
 
 
 def _signature(agents: Sequence[Agent], together: bool) -> Any:
@@ -59,4 +61,17 @@ def write_litert(agents: Sequence[Agent], folder: Path) -> None:
         own = [_signature([agent], together=False)]
         converter = tf.lite.TFLiteConverter.from_concrete_functions(own, _module(own))
         (folder / f"{agent.key}.tflite").write_bytes(converter.convert())
+    _describe(agents, folder)
+
+
+def write_onnx(agents: Sequence[Agent], folder: Path) -> None:
+    import tf2onnx  # It is an extra.
+
+    for agent in agents:
+        act = tf.function(functools.partial(agent), autograph=False)
+        model, _ = tf2onnx.convert.from_function(act, [agent.specs()], _ONNX_OPSET)
+        for node in model.graph.node:  # With its seed, each process would draw the same actions.
+            for seed in [given for given in node.attribute if given.name == "seed"]:
+                node.attribute.remove(seed)
+        (folder / f"{agent.key}.onnx").write_bytes(model.SerializeToString())
     _describe(agents, folder)

@@ -1,6 +1,7 @@
 """Numbered versions in an export's folder. It does not load TensorFlow."""
 
 import errno
+import importlib.util
 import itertools
 import os
 import shutil
@@ -11,11 +12,13 @@ from pathlib import Path
 from bmarl_tf.errors import UserError
 
 # Each format, and the files that show a version to be of it.
-FORMATS = {"saved_model": "saved_model.pb", "litert": "*.tflite"}
+FORMATS = {"saved_model": "saved_model.pb", "litert": "*.tflite", "onnx": "*.onnx"}
 
 
 def next_version(export_dir: Path, format: str) -> int:
     """Refuses a folder that cannot take a version of this format."""
+    if format == "onnx" and not importlib.util.find_spec("tf2onnx"):
+        raise UserError('onnx needs the onnx extra; in a clone, run `pip install ".[onnx]"`')
     if export_dir.exists() and not export_dir.is_dir():
         raise UserError(f"export_dir {export_dir} is a file, not a folder")
     for other, files in FORMATS.items():

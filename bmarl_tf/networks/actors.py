@@ -14,6 +14,7 @@ from bmarl_tf.networks.encoders import (
 from bmarl_tf.networks.policy import Policy, Seat
 
 _FIRST_LOGITS = 0.01  # of their usual size, so that a normalised actor starts all but uniform
+_FIRST_LOG_DEVIATION = -0.5
 
 
 def _remembered(inputs: dict, hidden: tf.Tensor, width: int, last_actions: int) -> tf.Tensor:
@@ -38,14 +39,15 @@ def actor(
     input of the second layer, so that it learns what needs no memory as fast as without one.
 
     Inputs: a raw "observation" [batch, obs_dim], and perhaps "agent_id" [batch] and "memory"
-    [batch, size]. Outputs: "logits" [batch, actions], and perhaps "next_memory".
+    [batch, size]. Outputs: "logits" [batch, outputs], and perhaps "next_memory". A normalised
+    actor's deviations are the same in every state.
     """
     spaces, outputs = encoders.spaces[network], {}
     inputs = {"observation": keras.Input((spaces.obs_dim,), name="observation")}
     if encoders.has_ids(network):
         inputs["agent_id"] = keras.Input((), dtype="int32", name="agent_id")
     first, second = (partly_periodic, normalised_relu) if normalised else (ops.relu, ops.relu)
-    actions = len(spaces.table)
+    actions, continuous = spaces.actions.slots, spaces.actions.continuous
     seen = encoders.encode(network, encoders.scalers[network](inputs["observation"]))
     hidden = first(encoders.first_layer(network, seen, width, "first", inputs.get("agent_id")))
     if recurrent:
@@ -57,6 +59,11 @@ def actor(
     outputs["logits"] = (last := narrow_dense(actions, width, "logits"))(hidden)
     if normalised:
         last.kernel.assign(_FIRST_LOGITS * last.kernel.value)
+    if continuous:
+        given = ops.zeros_like(hidden[:, :1]) if normalised else hidden
+        start = keras.initializers.Constant(_FIRST_LOG_DEVIATION)
+        spread = dense(continuous, "log_deviation", bias_initializer=start)(given)
+        outputs["logits"] = ops.concatenate([outputs["logits"], spread], -1)
     return keras.Model(inputs, outputs, name=f"actor_{network}")
 
 

@@ -1,6 +1,8 @@
 """From raw observations to the first hidden layer, for actors and critics alike."""
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,13 +11,18 @@ import tensorflow as tf
 from keras import ops
 
 from bmarl_tf import plugins
+from bmarl_tf.envs.nests import nested
+from bmarl_tf.envs.packing import unpacked
 from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
-from bmarl_tf.networks.settings import NetworkSettings
+from bmarl_tf.networks.pictures import channels_of, convolved, pictures_of
+from bmarl_tf.networks.settings import ENCODERS, NetworkSettings
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops.moments import Moments, divisor
 from bmarl_tf.state import Stateful
+
+_MOST_OBSERVED = 2**22  # numbers of one trajectory that the scaling takes in
 
 
 def dense(units: int, name: str | None = None, activation: Any = None, **more: Any) -> keras.Layer:
@@ -61,31 +68,29 @@ def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
 
 def structured(flat: tf.Tensor, spaces: Spaces) -> Any:
     """[rows, obs_dim] in the shape of the observation space. Discrete parts stay one-hot."""
-    tree: dict[Any, Any] = {}
-    start = 0
-    for leaf in spaces.leaves:
-        shape = leaf.shape if leaf.shape and not leaf.ranges else (leaf.size,)
-        *branches, name = ("root", *leaf.path)
-        node = tree
-        for key in branches:
-            node = node.setdefault(key, {})
-        node[name] = ops.reshape(flat[:, start : start + leaf.size], (-1, *shape))
-        start += leaf.size
-
-    def with_lists(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        children = {key: with_lists(child) for key, child in node.items()}
-        return list(children.values()) if list(node) == list(range(len(node))) else children
-
-    return with_lists(tree["root"])
+    paths = [leaf.path for leaf in spaces.leaves]
+    arrays = [
+        ops.reshape(
+            flat[:, span], (-1, *(leaf.shape if leaf.shape and not leaf.ranges else [leaf.size]))
+        )
+        for leaf, span in spaces.spans()
+    ]
+    tuples = {path[:i] for path in paths for i, key in enumerate(path) if isinstance(key, int)}
+    return nested(paths, arrays, tuples, list)
 
 
 class Scaler(Stateful):
     """Standardises each component by its running moments, with stock Keras layers alone."""
 
-    def __init__(self, size: int, name: str, linear_range: float) -> None:
-        self.moments = Moments(size)
+    def __init__(
+        self,
+        size: int,
+        name: str,
+        linear_range: float,
+        pictures: Sequence[tuple[slice, np.ndarray]] = (),
+    ) -> None:
+        """Each of `pictures` is a span and its numbers' channels, which are scaled as wholes."""
+        self.moments, self._pictures = Moments(size), pictures
         self.compress: Any = functools.partial(compress, linear_range=linear_range)
         # Frozen, this is (x - mean) / deviation. Keras' Normalization would fix both in a graph.
         self.layer = keras.layers.BatchNormalization(
@@ -94,12 +99,25 @@ class Scaler(Stateful):
         self.layer.build((None, size))
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
-        return self.compress(self.layer(rows))
+        scaled, pieces, end = self.layer(rows), [], 0
+        if not self._pictures:
+            return self.compress(scaled)
+        for span, _ in (*self._pictures, (slice(rows.shape[-1], None), None)):
+            pieces += [self.compress(scaled[:, end : span.start])] if end < span.start else []
+            pieces += [scaled[:, span]] if (end := span.stop) else []
+        return ops.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0]
 
     def observe(self, rows: np.ndarray) -> None:
         """Takes in [rows, size]."""
         (moments := self.moments).add(rows)
-        figures = moments.mean, divisor(moments.variance, moments.mean) ** 2
+        mean, variance = moments.mean.copy(), moments.variance.copy()
+        for span, channel in self._pictures:
+            count, own = np.bincount(channel), moments.mean[span]
+            mean[span] = (np.bincount(channel, own) / count)[channel]
+            squares = variance[span] + (own - mean[span]) ** 2
+            # A channel that has hardly varied yet must not drown the others once it does.
+            variance[span] = (np.bincount(channel, squares) / count)[channel] + squares.mean() / 10
+        figures = mean, divisor(variance, mean) ** 2
         for weight, figure in zip(self.layer.weights, figures, strict=True):
             weight.value.assign(tf.constant(figure.astype("f")), read_value=False)
 
@@ -111,10 +129,14 @@ class Encoders(Stateful):
         self.team, self._settings = team, settings
         self.sharing = Sharing.of(team, settings.share_roles)
         self.spaces: list[Spaces] = self.sharing.per_network(team.spaces)
-        self.scalers = [
-            Scaler(s.obs_dim, f"scaling_{i}", settings.linear_range)
-            for i, s in enumerate(self.spaces)
-        ]
+        self._pictures = [pictures_of(spaces, settings.encoder) for spaces in self.spaces]
+        if settings.encoder == "conv" and not any(self._pictures):
+            raise UserError("encoder is conv, but no agent sees an array of two or more axes")
+        self.scalers = []
+        for i, (spaces, own) in enumerate(zip(self.spaces, self._pictures, strict=True)):
+            pictures = [(span, channels_of(leaf)) for leaf, span in spaces.spans() if leaf in own]
+            scaler = Scaler(spaces.obs_dim, f"scaling_{i}", settings.linear_range, pictures)
+            self.scalers.append(scaler)
         self.state_scaler = (
             Scaler(team.state_size, "state_scaling", settings.linear_range)
             if team.state_size
@@ -127,6 +149,12 @@ class Encoders(Stateful):
         """Takes raw observations [..., N, obs_dim] into the scaling, where `present` [..., N]."""
         if self.state_scaler and global_state is not None:
             self.state_scaler.observe(global_state.reshape(-1, self.team.state_size))
+        if (every := math.ceil(observation.size / _MOST_OBSERVED)) > 1 or self.team.has_pixels:
+            observation = observation.reshape(-1, *observation.shape[-2:])
+            # At random, as an even stride could keep to one copy, or to one player's turns.
+            kept = np.random.default_rng(0).permutation(len(observation))[::every]
+            observation = unpacked(tf.constant(observation[kept]), self.team).numpy()
+            present = present.reshape(-1, self.team.size)[kept]
         for scaler, spaces, members in zip(
             self.scalers, self.spaces, self.sharing.members, strict=True
         ):
@@ -134,20 +162,28 @@ class Encoders(Stateful):
 
     def scaled(self, observation: tf.Tensor) -> list[tf.Tensor]:
         """Raw [batch, N, obs_dim] -> each network's scaled rows, without their padding."""
+        observation = unpacked(observation, self.team)
         rows = zip(self.scalers, self.sharing.split(observation), self.spaces, strict=True)
         return [scaler(own[:, : spaces.obs_dim]) for scaler, own, spaces in rows]
 
     def side_by_side(self, observation: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         """The scaled observations of those `present` [batch, N], as [batch, N · obs_dim]."""
-        scaled = ops.where(
-            ops.expand_dims(present, -1), self.sharing.join(self.scaled(observation)), 0.0
-        )
-        return ops.reshape(scaled, (-1, self.team.size * self.team.obs_dim))
+        return side_by_side(self.sharing.join(self.scaled(observation)), present)
+
+    @property
+    def has_pictures(self) -> bool:
+        return any(self._pictures)
 
     def encode(self, network: int, scaled: tf.Tensor) -> tf.Tensor:
-        """Passes one network's rows through a new instance of the user's encoder, if any."""
-        if not (source := self._settings.encoder):
-            return scaled
+        """Passes one network's rows through a new encoder: the user's, or that of pictures."""
+        if (source := self._settings.encoder) in ENCODERS:
+            if not (pictures := self._pictures[network]):
+                return scaled
+            pieces = [
+                convolved(scaled[:, span], leaf) if leaf in pictures else scaled[:, span]
+                for leaf, span in self.spaces[network].spans()
+            ]
+            return ops.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0]
         name = plugins.name_of(source)
         with plugins.users_code(f"the encoder {name}"):
             if not isinstance(layer := plugins.imported(source, "encoder")(), keras.Layer):
@@ -191,6 +227,12 @@ class Encoders(Stateful):
             return hidden + embedding(ids)
         by_agent = ops.reshape(hidden, (-1, agents, units))
         return ops.reshape(by_agent + embedding(agent_ids(by_agent)), (-1, units))
+
+
+def side_by_side(values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    """The rows [batch, N, size] of those `present` [batch, N], as [batch, N · size]."""
+    shown = ops.where(ops.expand_dims(present, -1), values, 0.0)
+    return ops.reshape(shown, (-1, values.shape[1] * values.shape[2]))
 
 
 def agent_ids(values: tf.Tensor) -> tf.Tensor:

@@ -11,9 +11,16 @@ from bmarl_tf.ops.pooling import mean_of_others, weighted_mean_of_others
 KEY_SIZE = 16
 
 
-def action_inputs(encoders: Encoders, memory_size: int) -> CriticInputs:
-    """Those of a critic of actions, which has each agent's "action" and whether it is "present"."""
-    return CriticInputs(encoders, memory_size, action="int32", present="bool")
+def action_inputs(encoders: Encoders, memory_size: int, tried: bool = True) -> CriticInputs:
+    """Those of a critic of actions, which has each agent's "action" and whether it is "present".
+
+    Actions with components cannot each have an output. So the critic has them as "taken", and if
+    `tried` is set, each agent is valued for the own action that it has "tried" in their place.
+    """
+    if not encoders.team.components:
+        return CriticInputs(encoders, memory_size, action="int32", present="bool")
+    actions = dict.fromkeys(["taken", *["tried"] * tried], "encoded")
+    return CriticInputs(encoders, memory_size, True, present="bool", **actions)
 
 
 def representations(
@@ -21,10 +28,12 @@ def representations(
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     """`rep_s` of each network's observations, and `rep_sa` of those with its actions."""
     encoders, rep_s, rep_sa = inputs.encoders, [], []
-    rows = zip(inputs.own_rows(), encoders.sharing.split(inputs["action"]), strict=True)
-    for network, (seen, own_action) in enumerate(rows):
-        taken = ops.one_hot(own_action, len(encoders.spaces[network].table))
-        both = ops.concatenate([seen, taken], -1)
+    actions = [inputs.taken(), *([inputs["tried"]] if "tried" in inputs else [])]
+    rows = zip(inputs.own_rows(), *map(encoders.sharing.split, actions), strict=True)
+    for network, (seen, *own_actions) in enumerate(rows):
+        size_of_action = encoders.spaces[network].actions.slots
+        both, *tried = (ops.concatenate([seen, x[:, :size_of_action]], -1) for x in own_actions)
+        seen = tried[0] if tried else seen
         own = encoders.first_layer(network, seen, size, f"rep_s_{network}")
         rep_s.append(inputs.with_state(network, own))
         rep_sa.append(encoders.first_layer(network, both, size, f"rep_sa_{network}"))

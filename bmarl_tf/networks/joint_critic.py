@@ -16,10 +16,10 @@ def joint_context(inputs: CriticInputs, width: int) -> keras.Model:
 
     It takes the agent's own observation, then the observation and action of each agent after it.
     """
-    encoders, action, present = inputs.encoders, inputs["action"], inputs["present"]
+    encoders, present = inputs.encoders, inputs["present"]
     sharing, team = encoders.sharing, encoders.team
     seen = sharing.join(inputs.own_rows())
-    each = ops.concatenate([seen, ops.one_hot(action, team.actions)], -1)
+    each = ops.concatenate([seen, inputs.taken()], -1)
     each = ops.where(ops.expand_dims(present, -1), each, 0.0)
     if team.size > 1:
         following = (np.arange(team.size)[:, None] + np.arange(1, team.size)) % team.size
@@ -34,7 +34,7 @@ def joint_context(inputs: CriticInputs, width: int) -> keras.Model:
 
 
 def joint_features(encoders: Encoders, width: int) -> keras.Model:
-    """That context and the one-hot own action [batch, N, actions] -> [batch, N, width]."""
+    """That context and the `encoded` own action [batch, N, actions] -> [batch, N, width]."""
     sharing, team = encoders.sharing, encoders.team
     inputs = [keras.Input((team.size, size)) for size in (width, team.actions)]
     features = []

@@ -7,9 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from bmarl_tf.envs.packing import unpacked
 from bmarl_tf.envs.team import Team
+from bmarl_tf.networks.action_distributions import ActionDistribution, Factored, Numbered
 from bmarl_tf.networks.sharing import Sharing
-from bmarl_tf.ops import distributions
 from bmarl_tf.state import Stateful
 
 # AutoGraph, which a user's own `tf.function` turns on, has nothing to convert here and would warn.
@@ -21,7 +22,8 @@ class Seat(NamedTuple):
 
     actor: keras.Model  # with the inputs and outputs of `actors.actor`
     agent_id: int  # its place among the agents that share this actor
-    # None draws from the softmax. A number takes the best action, or with that chance any.
+    # None draws from the actor's distribution. A number takes the best action, or with that chance
+    # any. A continuous component moves that share of the way from its mean to a uniform draw.
     epsilon: tf.Variable | float | None = None
 
     @property
@@ -38,6 +40,7 @@ class Seat(NamedTuple):
 
 class Choice(NamedTuple):
     action: tf.Tensor  # int32 [batch, N]; -1 for those who do not act
+    components: tf.Tensor  # [batch, N, components]
     log_prob: tf.Tensor  # [batch, N]
     entropy: tf.Tensor  # [batch, N]
     memory: tf.Tensor  # [batch, N, memory_size]; unchanged for those who do not act
@@ -74,7 +77,11 @@ class Policy(Stateful):
     def logits(
         self, observation: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Raw [batch, N, obs_dim] and any memory -> [batch, N, actions] and the next memory."""
+        """Raw [batch, N, obs_dim] and any memory -> [batch, N, outputs] and the next memory.
+
+        Those are the logits of the actions, and then any others of `Actions.outputs`.
+        """
+        observation = unpacked(observation, self.team)
         sharing, batch = self._sharing, tf.shape(observation)[0]
         ids = np.array([seat.agent_id for seat in self.seats.values()], np.int32)
         memories = sharing.split(memory) if self.memory_size else [None] * sharing.networks
@@ -97,15 +104,16 @@ class Policy(Stateful):
     def __call__(
         self, observation: tf.Tensor, legal: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """log π [batch, N, actions] under the masks `legal`, and the next memory."""
+        """For numbered actions: log π [batch, N, actions] under `legal`, and the next memory."""
         logits, memory = self.logits(observation, memory)
-        log_policy = distributions.log_policy(logits, legal)
-        epsilons = [seat.epsilon for seat in self.seats.values()]
-        if (greedy := np.array([epsilon is not None for epsilon in epsilons])).any():
-            chances = tf.stack([0.0 if epsilon is None else epsilon for epsilon in epsilons])
-            mixed = distributions.epsilon_greedy(logits, legal, chances[:, None])
-            log_policy = tf.where(greedy[:, None], mixed, log_policy)
-        return log_policy, memory
+        return Numbered(self.team, logits, legal, self._epsilons()).log_policy, memory
+
+    def distribution(
+        self, outputs: tf.Tensor, legal: tf.Tensor, exploring: bool = True
+    ) -> ActionDistribution:
+        """That of `logits`' outputs. Unless `exploring`, it leaves out the seats' `epsilon`."""
+        kind = Factored if self.team.components else Numbered
+        return kind(self.team, outputs, legal, self._epsilons() if exploring else None)
 
     def act(
         self,
@@ -116,12 +124,15 @@ class Policy(Stateful):
         seed: tf.Tensor,
     ) -> Choice:
         """Draws an action for each agent that is `acting`, bool [batch, N]."""
-        log_policy, next_memory = self(observation, legal, memory)
-        action = tf.where(acting, distributions.sample(log_policy, seed), -1)
+        outputs, next_memory = self.logits(observation, memory)
+        distribution = self.distribution(outputs, legal)
+        drawn = distribution.sample(seed)
+        action = tf.where(acting, drawn.number, -1)
         return Choice(
             action,
-            distributions.taken(log_policy, action),
-            distributions.entropy(log_policy),
+            drawn.components,
+            distribution.log_prob(drawn),
+            distribution.entropy(),
             self._after(action, memory, next_memory),
         )
 
@@ -148,9 +159,16 @@ class Policy(Stateful):
             outputs = logits, before, self._after(taken, before, written)
             return tuple(tf.ensure_shape(x, y.shape) for x, y in zip(outputs, carry, strict=True))
 
-        blank = tf.zeros([*action.shape[1:], self.team.actions])
+        blank = tf.zeros([*action.shape[1:], max(own.actions.outputs for own in self.team.spaces)])
         rows = observation, action, () if restart is None else (restart, memory)
         return tf.scan(step, rows, (blank, memory[0], memory[0]))[:2]
+
+    def _epsilons(self) -> tf.Tensor | None:
+        """[N], with -1 for a seat that has none; or None if none has."""
+        epsilons = [seat.epsilon for seat in self.seats.values()]
+        if all(epsilon is None for epsilon in epsilons):
+            return None
+        return tf.stack([-1.0 if epsilon is None else epsilon for epsilon in epsilons])
 
     def _after(self, action: tf.Tensor, before: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
         """The memory after `action` [batch, N]. It stands still for those who did not act."""

@@ -3,11 +3,17 @@
 from bmarl_tf import plugins
 from bmarl_tf.settings import Scope, Settings, setting
 
+ENCODERS = ("auto", "dense", "conv")
+
 
 class NetworkSettings(Settings):
     hidden_size: int = setting(128, "Width of the hidden layers and the features.", 1, 2048)
     encoder: plugins.Source = setting(
-        "", "module:function that returns a Keras layer from an observation to features.", code=True
+        "auto",
+        "What reads an observation: auto, dense, conv, or module:function that returns a Keras "
+        "layer.",
+        choices=ENCODERS,
+        code=True,
     )
     linear_range: float = setting(
         0.0, "Standardised observations grow as a square root beyond ± this.", 0, 1e6

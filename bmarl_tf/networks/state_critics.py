@@ -8,17 +8,17 @@ import tensorflow as tf
 from keras import ops
 
 from bmarl_tf.networks.critic_inputs import CriticInputs
-from bmarl_tf.networks.encoders import Encoders, dense, normalised_relu
+from bmarl_tf.networks.encoders import Encoders, dense, normalised_relu, side_by_side
 from bmarl_tf.networks.integrator import attended
 from bmarl_tf.ops.pooling import mean_of_all
 from bmarl_tf.ops.turns import Phase
 
 
-def _encodings(inputs: CriticInputs, width: int) -> list[tf.Tensor]:
-    """Each network's first layer, on its agents' own inputs and on any state."""
+def _encodings(inputs: CriticInputs, rows: list[tf.Tensor], width: int) -> list[tf.Tensor]:
+    """Each network's first layer, on its agents' own `rows` and on any state."""
     encoders, encodings = inputs.encoders, []
     away = encoders.sharing.split(ops.one_hot(inputs["phase"], len(Phase))[..., Phase.WAITING : -1])
-    for i, own in enumerate(zip(inputs.own_rows(), away, strict=True)):
+    for i, own in enumerate(zip(rows, away, strict=True)):
         hidden = encoders.first_layer(i, ops.concatenate(list(own), -1), width, f"own_{i}")
         encodings.append(normalised_relu(inputs.with_state(i, hidden)))
     return encodings
@@ -34,9 +34,11 @@ def two_layers(encoders: Encoders, width: int, memory_size: int, central: bool) 
     If `central` it is MAPPO's, which also has the global state, or else all observations.
     """
     inputs = CriticInputs(encoders, memory_size, central, phase="int32")
+    rows = inputs.own_rows()
     if central and inputs.state is None and encoders.team.size > 1:
-        inputs.state = encoders.side_by_side(inputs["observation"], _acting(inputs))
-    encodings = enumerate(_encodings(inputs, width))
+        seen = rows if encoders.has_pictures else encoders.scaled(inputs["observation"])
+        inputs.state = side_by_side(encoders.sharing.join(seen), _acting(inputs))
+    encodings = enumerate(_encodings(inputs, rows, width))
     features = [normalised_relu(dense(width, f"hidden_{i}")(own)) for i, own in encodings]
     return inputs.model(encoders.sharing.join(features), "critic")
 
@@ -50,7 +52,7 @@ def state_integrator(
     takes one product for the whole team.
     """
     inputs, sharing = CriticInputs(encoders, memory_size, phase="int32"), encoders.sharing
-    encodings = _encodings(inputs, width)
+    encodings = _encodings(inputs, inputs.own_rows(), width)
     if learned_weights and encoders.team.size > 2:
         others = sharing.split(attended(encoders, encodings, encodings, _acting(inputs)))
         pairs = enumerate(zip(encodings, others, strict=True))

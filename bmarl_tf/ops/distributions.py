@@ -1,5 +1,8 @@
 """Distributions over discrete actions, as log-probabilities with the actions on the last axis."""
 
+import itertools
+from collections.abc import Sequence
+
 import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import ops
@@ -11,6 +14,18 @@ ILLEGAL = -1e9
 def masked(logits: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
     """The logits of the legal actions. It also takes Keras' symbolic tensors."""
     return ops.where(legal, logits, ILLEGAL)
+
+
+def blocks(values: tf.Tensor, sizes: Sequence[int]) -> list[tf.Tensor]:
+    """Cuts [rows, ...], which starts with choices of `sizes` options, into [rows, choices, size].
+
+    Each block is a run of choices of one size. It also takes Keras' symbolic tensors.
+    """
+    found, end = [], 0
+    for size, run in itertools.groupby(sizes):
+        count = len(list(run))
+        found.append(ops.reshape(values[:, end : (end := end + count * size)], (-1, count, size)))
+    return found
 
 
 def log_policy(logits: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:

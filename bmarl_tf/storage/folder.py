@@ -48,7 +48,7 @@ def _from_format_2(settings: dict[str, Any]) -> dict[str, Any]:
     always: dict[str, Any] = {"linear_range": 10.0}
     always |= {"n_step": 1} if "head" in settings else {"td_lambda": 0.0, "last_action": False}
     always |= {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
-    always |= {"global_state": False} if ":" in settings["env"] else {}
+    always |= {"global_state": False, "factored_actions": False} if ":" in settings["env"] else {}
     return always | settings
 
 
@@ -66,12 +66,16 @@ def _new_folder(config: Config) -> Path:
 
 
 def inheriting(config: Config) -> Config:
-    """Networks that come from another run bring the form of their inputs with them."""
-    if not (path := config.prior_from or config.weights_from):
-        return config
-    earlier, names = RunFolder(path).settings(), {"linear_range", "last_action", "global_state"}
-    brought = {name: earlier[name] for name in names & earlier.keys() & config.stored().keys()}
-    return Config(given=brought | config.given)
+    """Networks that come from another run bring the form of their inputs and actions with them."""
+    brought: dict[str, Any] = {}
+    networks = ("linear_range", "last_action", "global_state", "factored_actions")
+    for path, names in (
+        (config.opponent or config.fixed_from, networks[-1:]),
+        (config.prior_from or config.weights_from, networks),
+    ):
+        earlier = RunFolder(path).settings() if path else {}
+        brought |= {k: earlier[k] for k in earlier.keys() & config.stored().keys() & set(names)}
+    return Config(given=brought | config.given) if brought else config
 
 
 class RunFolder:

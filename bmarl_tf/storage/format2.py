@@ -46,7 +46,7 @@ def _layer_weights(name: str, network: int, old: Arrays, encoders: Encoders) -> 
     stem = "values" if stem == "logits" and "values/kernel" in old else stem
     kernel, bias = old[f"{stem}/kernel"][network].T, old[f"{stem}/bias"][network, :, 0]
     if name == "logits":
-        return [x[: len(encoders.spaces[network].table)] for x in (kernel.T, bias)]
+        return [x[: encoders.spaces[network].actions.slots] for x in (kernel.T, bias)]
     if stem not in ("first", "rep_s", "rep_sa", "joint"):
         return [kernel, bias]
     team, spaces, sharing = encoders.team, encoders.spaces[network], encoders.sharing
@@ -60,7 +60,7 @@ def _layer_weights(name: str, network: int, old: Arrays, encoders: Encoders) -> 
             identity = identity + block[team.obs_dim + place[(members + offset) % team.size]]
         rest = np.delete(rest, team.obs_dim + np.arange(ids), 1).reshape(-1, len(bias))
     else:
-        seen, rest = seen[: spaces.obs_dim], rest[: len(spaces.table)]
+        seen, rest = seen[: spaces.obs_dim], rest[: spaces.actions.slots]
     if name.endswith("_id"):
         return [identity]
     alone = identity[0] if len(identity) == 1 else 0
@@ -168,14 +168,19 @@ def _metrics(config: Config, team: Team, old: Arrays) -> Metrics:
     return metrics
 
 
+def _team(text: str) -> Team:
+    data = json.loads(text)
+    for spaces in data["spaces"]:
+        part = {"path": [], "shape": spaces["action_shape"], "dtype": spaces["action_dtype"]}
+        part["levels"] = spaces["levels"]
+        spaces["actions"] = {"parts": [part], "factored": False, "tuples": []}
+    added = {"state_size": 0, "state_keys": [], "turn_based": False, "zero_sum": False}
+    return Team.from_json(json.dumps(data | added))
+
+
 def migrated(config: Config, old: Arrays) -> Arrays:
     """The state of format 3. Every copy of the environment starts a new episode."""
-    if "team" in old:
-        team = Team.from_json(
-            json.dumps(json.loads(str(old["team"])) | {"state_size": 0, "state_keys": []})
-        )
-    else:
-        team = team_of(config.of(EnvSettings))
+    team = _team(str(old["team"])) if "team" in old else team_of(config.of(EnvSettings))
     policy, metrics = _policy(config, team, old), _metrics(config, team, old)
     if config.fixed_role:
         fixed = under("fixed", old)
@@ -205,7 +210,7 @@ def _episodes(arrays: Arrays) -> Iterator[Arrays]:
         yield rows | {
             "action": rows["action"].astype("i"),
             "global_state": np.zeros((len(step), 0), "f"),
-            "memory": np.zeros((*present.shape, 0), "f"),
+            **dict.fromkeys(("memory", "components"), np.zeros((*present.shape, 0), "f")),
         }
 
 

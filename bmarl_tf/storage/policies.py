@@ -13,6 +13,7 @@ from bmarl_tf import plugins
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.policy import Policy, Seat
+from bmarl_tf.networks.settings import ENCODERS
 from bmarl_tf.state import Arrays
 
 
@@ -45,11 +46,11 @@ def _own_classes(node: Any) -> Iterator[tuple[str, str]]:
         yield from _own_classes(child)
 
 
-def load_policy(state: Arrays, encoder: plugins.Source | None = "") -> Policy:
+def load_policy(state: Arrays, encoder: plugins.Source = "auto") -> Policy:
     """Loads in Keras' safe mode. Only a layer class of the user's own imports the `encoder`."""
     layout, classes = json.loads(state["policy/layout"].tobytes()), {}
     for module, name in _own_classes(layout):
-        if module not in sys.modules and encoder:
+        if module not in sys.modules and encoder not in ENCODERS:
             plugins.imported(encoder, "encoder")
         classes[name] = getattr(sys.modules.get(module), name, None)
         if keras.Layer not in getattr(classes[name], "__mro__", ()):

@@ -4,13 +4,30 @@ import abc
 import math
 from typing import Any
 
+from bmarl_tf.envs.actions import MAX_COMBINATIONS
 from bmarl_tf.envs.team import Team
+from bmarl_tf.errors import UserError
 from bmarl_tf.networks.encoders import Encoders
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.state import Stateful, slots
 from bmarl_tf.training.replay import Replay
 from bmarl_tf.training.settings import AlgorithmSettings
 from bmarl_tf.training.trajectory import Trajectory
+
+
+def _require_numbered(team: Team) -> None:
+    for agent, actions in zip(team.agents, (own.actions for own in team.spaces), strict=True):
+        if actions.factored:
+            if actions.continuous:
+                remedy = "give --action_bins=5, say, to cut each component into five values"
+            elif actions.has_table:
+                remedy = "give --factored_actions=false"
+            else:
+                remedy = f"it takes up to {MAX_COMBINATIONS:,} combinations, so use fewer"
+            raise UserError(
+                f"{agent}'s action has {actions}, and this algorithm needs a list of actions to "
+                f"choose from; {remedy}, or use a PPO learner"
+            )
 
 
 class Algorithm(Stateful, abc.ABC):
@@ -27,9 +44,12 @@ class Algorithm(Stateful, abc.ABC):
     rollout_length = 32  # rows per trajectory
     ends_rounds_early = False  # whether a round also ends with each `num_envs`-th episode
     staggers_copies = False  # whether each copy has one early episode cut, so that they drift apart
+    takes_components = False  # whether it learns actions that are not one number
     warming_up = False
 
     def __init__(self, settings: Any, team: Team) -> None:
+        if not self.takes_components:
+            _require_numbered(team)
         self.settings, self.team = settings, team
         self.encoders = Encoders(settings, team)
 
@@ -48,6 +68,7 @@ class Algorithm(Stateful, abc.ABC):
         # Each kernel's outputs are kept for the gradient.
         widths = sum(s.value.shape[-1] for s in variables if s.learned and len(s.value.shape) == 2)
         per_step = 4 * widths * self.team.size / self.encoders.sharing.networks
+        per_step += 3 * 4 * self.team.size * self.team.obs_dim * self.encoders.has_pictures
         row = self.team.step_bytes + 4 * self.team.size * self.policy.memory_size
         return {
             "the networks; lower hidden_size": 2 * weights,

@@ -9,7 +9,8 @@ from bmarl_tf.state import Stateful
 from bmarl_tf.training.trajectory import Trajectory
 
 # Columns by name, with a value per episode: "copy", "length", the summed "entropy", each role's
-# summed "reward/<role>" and "steps/<role>", and "info_<key>", which is NaN where it was missing.
+# and side's summed "reward/<role>" and "steps/<role>", and "info_<key>", which is NaN where it
+# was missing.
 Records = dict[str, np.ndarray]
 
 
@@ -17,7 +18,7 @@ class EpisodeTotals(Stateful):
     """Each copy's totals for the episode that it is playing."""
 
     def __init__(self, team: Team, copies: int) -> None:
-        self._membership, roles = team.membership.astype(float), team.role_names
+        self._membership, roles = np.array([*team.groups.values()], float).T, team.groups
         self._names = ["entropy", *(f"{x}/{role}" for x in ("reward", "steps") for role in roles)]
         self.totals = np.zeros((copies, len(self._names)))
         self._discarded = np.zeros(copies, bool)

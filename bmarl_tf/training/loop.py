@@ -17,6 +17,7 @@ from bmarl_tf.seeds import Purpose, generator
 from bmarl_tf.state import Arrays
 from bmarl_tf.training.algorithm import Algorithm
 from bmarl_tf.training.episodes import EpisodeTotals, Records
+from bmarl_tf.training.league import League
 from bmarl_tf.training.metrics import LEARNER
 from bmarl_tf.training.rollout import Rollout
 
@@ -35,11 +36,13 @@ class Loop:
         algorithm: Algorithm,
         seed: int,
         fixed: tuple[Policy, list[str]] | None = None,
+        league: League | None = None,
     ) -> None:
         self.env, self.algorithm, self._seed = env, algorithm, seed
         self.policy = algorithm.policy.with_seats(*fixed) if fixed else algorithm.policy
         marked = np.isin(env.team.agents, fixed[1]) if fixed else None
-        self.rollout = Rollout(env, self.policy, algorithm.rollout_length, marked)
+        marked, self._league = league.earlier_seats if league else marked, league
+        self.rollout = Rollout(env, league or self.policy, algorithm.rollout_length, marked)
         self.rounds = self.episode = self.step = 0
         self.seconds: dict[str, float] = collections.defaultdict(float)  # spent on each phase
         self._slot_names, self._warned = state.slots(algorithm).keys(), False
@@ -49,6 +52,8 @@ class Loop:
         """Plays a trajectory and learns. Returns the episodes that ended, with the metrics."""
         rng, copies = generator(self._seed, Purpose.ROLLOUT, self.rounds), self.env.copies
         with self.timing("rollout"):
+            if self._league:
+                self._league.start_round(self.rounds, rng)
             if not self._started:
                 self.rollout.start(rng)
                 self._started = True
@@ -86,10 +91,16 @@ class Loop:
                 self._require_finite(name, learned[name])
         learned |= {name: np.array(getattr(self, name)) for name in _COUNTERS}
         playing = self.rollout.state() | {"totals": self._totals.totals} if self._started else {}
-        return learned | state.prefixed(rollout=playing)
+        return (
+            learned
+            | (self._league.state() if self._league else {})
+            | state.prefixed(rollout=playing)
+        )
 
     def restore(self, saved: Arrays) -> None:
         state.restore(state.slots(self.algorithm), saved)
+        if self._league:
+            self._league.restore(saved)
         for name in _COUNTERS:
             setattr(self, name, int(saved[name]))
         if playing := state.under("rollout", saved):

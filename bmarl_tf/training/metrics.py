@@ -11,6 +11,7 @@ from bmarl_tf.training.table import Table
 SCORE_EPISODES = 1000
 CONFIDENCE = 0.95
 LEARNER = "learner/"  # starts the name of an algorithm's metric, in an episode's record
+RATES = ("win_rate", "loss_rate")  # start the names of the columns of games against an opponent
 _ALWAYS_LOGGED = ("critic_loss", "actor_loss", "posterior_std")
 
 
@@ -25,13 +26,13 @@ def _deviation(values: np.ndarray) -> float:
 
 def summarise(records: Mapping[str, np.ndarray], team: Team) -> dict[str, float]:
     """The figures of some episodes, whose `records` are those of `EpisodeTotals`."""
-    roles = team.role_names
+    roles, count = list(team.groups), len(team.role_names)
     reward, steps = (
         np.array([records[f"{kind}/{role}"] for role in roles]) for kind in ("reward", "steps")
     )
-    # The whole team comes first, then each role.
-    reward, steps = (np.vstack([x.sum(0), x]) for x in (reward, steps))
-    returns = reward / np.append(team.size, team.membership.sum(0))[:, None]
+    # The whole team comes first, then each role and side.
+    reward, steps = (np.vstack([x[:count].sum(0), x]) for x in (reward, steps))
+    returns = reward / np.array([team.size, *map(np.sum, team.groups.values())])[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):  # A role may never have been in play.
         per_step = np.where(steps > 0, reward / steps, math.nan)
         mean_per_step = np.where(steps.any(1), reward.sum(1) / steps.sum(1), math.nan)
@@ -46,7 +47,7 @@ def summarise(records: Mapping[str, np.ndarray], team: Team) -> dict[str, float]
     row |= dict.fromkeys(_ALWAYS_LOGGED, math.nan)
     row |= by_role("reward_per_episode", returns.mean(1)) | by_role("return_std", returns.std(1))
     row |= {"team_reward_per_episode": reward[0].mean(), "episode_length": records["length"].mean()}
-    row |= {name: _mean(records[name]) for name in records if name.startswith("info_")}
+    row |= {name: _mean(records[name]) for name in records if name.startswith(("info_", *RATES))}
     taken = {*row, "episode", "env_steps", "seconds"} - {*_ALWAYS_LOGGED}
     for name in (name.removeprefix(LEARNER) for name in records if name.startswith(LEARNER)):
         row[f"learner_{name}" if name in taken else name] = _mean(records[LEARNER + name])
@@ -58,7 +59,7 @@ class Metrics:
 
     def __init__(self, team: Team, interval: int) -> None:
         self._team, self._interval = team, interval
-        names = (f"{kind}/{role}" for kind in ("reward", "steps") for role in team.role_names)
+        names = (f"{kind}/{role}" for kind in ("reward", "steps") for role in team.groups)
         self.pending = Table(["length", "entropy", *names])
         blank = summarise(dict.fromkeys(self.pending.names, np.ones(1)), team)
         self.rows = Table(["episode", "env_steps", "seconds", *blank])

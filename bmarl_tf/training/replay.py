@@ -14,8 +14,9 @@ from bmarl_tf.training.trajectory import Trajectory
 
 FIELDS = (
     *("observation", "legal", "present", "global_state", "step", "final"),
-    *("action", "reward", "terminated", "memory"),
+    *("action", "components", "reward", "terminated", "memory"),
 )
+LATER = ("observation", "legal", "present", "components")  # each agent's own, after its turns
 _SEGMENT_BYTES = 2**24
 _GROWTH = 1.02
 _REDRAWS = 20
@@ -39,6 +40,7 @@ class Transitions(NamedTuple):
     observation: np.ndarray
     legal: np.ndarray
     action: np.ndarray  # int32; -1 for those who did not act
+    components: np.ndarray
     counted: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
@@ -46,6 +48,7 @@ class Transitions(NamedTuple):
     global_state: np.ndarray  # [batch, size]
     next_observation: np.ndarray
     next_legal: np.ndarray
+    next_components: np.ndarray  # what a fixed role then does
     next_present: np.ndarray
     next_memory: np.ndarray
     next_global_state: np.ndarray
@@ -54,10 +57,10 @@ class Transitions(NamedTuple):
         """A critic's inputs."""
         return self._asdict() | {"present": self.action >= 0}
 
-    def later(self, action: Any) -> dict[str, Any]:
-        """The same after the turns, if the agents then take `action`."""
+    def later(self, **action: Any) -> dict[str, Any]:
+        """The same after the turns, if the agents then take the `action` that is given."""
         fields = self._asdict().items()
-        return {k.removeprefix("next_"): x for k, x in fields if "next_" in k} | {"action": action}
+        return {k.removeprefix("next_"): x for k, x in fields if "next_" in k} | action
 
 
 class Replay:
@@ -169,10 +172,8 @@ class Replay:
     def transitions(self, rows: np.ndarray, gamma: float, n_step: Any) -> Transitions:
         counted, reward, discount, end = self.returns(rows, gamma, n_step)
         slots, agents = end % self._size, np.arange(self._takers)
-        now = ("observation", "legal", "action", "memory", "global_state")
-        later = {
-            k: self._rows[k][slots, agents] for k in ("observation", "legal", "present", "memory")
-        }
+        now = ("observation", "legal", "action", "components", "memory", "global_state")
+        later = {k: self._rows[k][slots, agents] for k in (*LATER, "memory")}
         later["present"] |= counted & (discount > 0)
         later["global_state"] = self.take("global_state", end.max(-1))
         return Transitions(

@@ -7,10 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf import seeds, state
-from bmarl_tf.envs.env import Env, TimeStep
+from bmarl_tf.envs.env import Action, Env, TimeStep
+from bmarl_tf.networks.action_distributions import only
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.ops.graphs import compiled
 from bmarl_tf.state import Arrays
+from bmarl_tf.training.league import League
 from bmarl_tf.training.trajectory import Trajectory
 
 _SHOWN = ("observation", "legal", "present", "global_state", "final", "step", "info")
@@ -28,12 +30,12 @@ class Carry(NamedTuple):
 class Rollout:
     """Plays up to `length` rows at a time, as one graph. It is one XLA program if `env` compiles.
 
-    The agents marked `fixed`, bool [N], are recorded with one legal action, the one that their
-    policy drew. Any algorithm's targets then expect what those agents will really do.
+    The agents marked `fixed`, bool [N] or [C, N], are recorded with one legal action, the one that
+    their policy drew. Any algorithm's targets then expect what those agents will really do.
     """
 
     def __init__(
-        self, env: Env, policy: Policy, length: int, fixed: np.ndarray | None = None
+        self, env: Env, policy: Policy | League, length: int, fixed: np.ndarray | None = None
     ) -> None:
         self.env, self._policy, self._length, self._fixed = env, policy, length, fixed
         self._reset, self._loop = (compiled(f, env.compiled) for f in (env.reset, self._rows))
@@ -91,14 +93,15 @@ class Rollout:
         row = choice._asdict() | {"memory": memory}
         row["action"] = tf.where(now.final[:, None], -1, choice.action)
         if self._fixed is not None:
-            drawn = tf.one_hot(choice.action, now.legal.shape[-1]) > 0
+            drawn = only(self.env.team, Action(choice.action, choice.components))
             row["legal"] = tf.where((now.present & self._fixed)[..., None], drawn, now.legal)
         return row, tf.where(now.final[:, None, None], 0.0, choice.memory)
 
     def _row(self, carry: Carry, seed: tf.Tensor) -> tuple[Carry, dict[str, tf.Tensor]]:
         now = carry.timestep
         chosen, memory = self._act(now, carry.memory, seed[0])
-        env_state, after = self.env.step(carry.env_state, now, chosen["action"], seed[1])
+        action = Action(chosen["action"], chosen["components"])
+        env_state, after = self.env.step(carry.env_state, now, action, seed[1])
         row = {name: getattr(now, name) for name in _SHOWN} | chosen
         return Carry(env_state, after, memory), row | {k: getattr(after, k) for k in _EARNED}
 
@@ -116,6 +119,7 @@ class Rollout:
         like = {name: getattr(carry.timestep, name) for name in _SHOWN + _EARNED}
         like |= {"memory": carry.memory, "log_prob": agents, "entropy": agents}
         like["action"] = tf.cast(agents, tf.int32)
+        like["components"] = tf.zeros([*agents.shape, self.env.team.components])
         empty = {
             name: tf.TensorArray(x.dtype, self._length, element_shape=x.shape)
             for name, x in like.items()

@@ -10,7 +10,7 @@ from bmarl_tf.ops.graphs import at_rows
 from bmarl_tf.ops.turns import Phase
 from bmarl_tf.state import Stateful
 
-_TURN = ("observation", "legal", "memory", "action", "log_prob")  # what is kept of an open one
+_TURN = ("observation", "legal", "memory", "action", "components", "log_prob")
 
 
 class Samples(NamedTuple):
@@ -20,6 +20,7 @@ class Samples(NamedTuple):
     legal: tf.Tensor
     memory: tf.Tensor
     action: tf.Tensor
+    components: tf.Tensor
     log_prob: tf.Tensor
     advantage: tf.Tensor
     global_state: tf.Tensor
@@ -33,8 +34,9 @@ class OpenTurns(Stateful):
     """Each agent's latest turn, so that a reward in a later trajectory still reaches its action."""
 
     def __init__(self, team: Team, copies: int, memory_size: int) -> None:
-        agents, sizes = (copies, team.size), {"observation": team.obs_dim, "memory": memory_size}
+        agents, sizes = (copies, team.size), {"components": team.components, "memory": memory_size}
         blank = {name: tf.zeros([*agents, size]) for name, size in sizes.items()}
+        blank["observation"] = np.zeros((*agents, team.row_size), team.row_dtype)
         blank |= {"legal": tf.ones([*agents, team.actions], tf.bool), "log_prob": tf.zeros(agents)}
         # These are int64, as TensorFlow keeps int32 variables off a GPU.
         blank |= {"action": np.full(agents, -1), "between": np.full(agents, Phase.UNSTARTED)}
@@ -67,4 +69,4 @@ class OpenTurns(Stateful):
 
     def _read(self, name: str) -> tf.Tensor:
         values = self.kept[name].value()
-        return tf.cast(values, tf.int32) if values.dtype.is_integer else values
+        return tf.cast(values, tf.int32) if values.dtype == tf.int64 else values

@@ -19,7 +19,9 @@ class RunSettings(Settings):
         on_resume=True,
     )
     steps: int = setting(2_000_000, "Environment steps to train for.", 1, 10**12, on_resume=True)
-    fixed_role: str = setting("", "A role that does not learn, but plays as in fixed_from.")
+    fixed_role: str = setting(
+        "", "A role or an agent that plays as in fixed_from, and does not learn."
+    )
     fixed_from: str = setting("", "The folder of the run whose policy fixed_role plays.")
     weights_from: str = setting("", "The folder of a run whose networks this one starts from.")
     prior_from: str = setting("", "The same, and that run's posterior is this one's prior.")
@@ -29,6 +31,9 @@ class RunSettings(Settings):
         0,
         10**12,
         on_resume=True,
+    )
+    opponent: str = setting(
+        "", "The folder of the run that a zero-sum game is scored against, in place of chance."
     )
     eval_episodes: int = setting(100, "Fresh episodes per evaluation.", 1, 10**6, on_resume=True)
     log_every: int = setting(100, "Episodes per row of metrics.csv.", 1, 100)

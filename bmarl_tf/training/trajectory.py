@@ -14,7 +14,7 @@ class Trajectory(NamedTuple):
     bootstrap from after a truncation, and nobody acts in it. The row after it starts an episode.
     """
 
-    observation: np.ndarray  # float32 [T, C, N, obs_dim], raw
+    observation: np.ndarray  # float32 [T, C, N, obs_dim], raw; bytes with pictures: see `packing`
     legal: np.ndarray  # bool [T, C, N, actions]; for a fixed role, only its policy's action
     present: np.ndarray  # bool [T, C, N]: the observation is real
     global_state: np.ndarray  # float32 [T, C, state_size]
@@ -23,6 +23,7 @@ class Trajectory(NamedTuple):
     info: np.ndarray  # float32 [T, C, infos], where `final`
     memory: np.ndarray  # float32 [T, C, N, memory_size], before acting
     action: np.ndarray  # int32 [T, C, N]; -1 for those who wait, have left or are yet to join
+    components: np.ndarray  # float32 [T, C, N, components], where actions are not one number
     log_prob: np.ndarray  # float32 [T, C, N], of the action
     entropy: np.ndarray  # float32 [T, C, N], of the policy
     reward: np.ndarray  # float32 [T, C, N], to learn from; it may come to one who did not act

@@ -9,18 +9,19 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.ops.graphs import at_rows, merged
 from bmarl_tf.state import Stateful
-from bmarl_tf.training.replay import Replay, Transitions
+from bmarl_tf.training.replay import LATER, Replay, Transitions
 
-_SHOWN = ("observation", "legal", "present", "global_state")
+_SHOWN = ("observation", "legal", "present", "global_state", "components")
 
 
 class Batch(NamedTuple):
-    """The first six are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
+    """The first seven are [L + 1, batch, ...]. The last four are the `Returns` of L rows."""
 
     observation: np.ndarray
     legal: np.ndarray
     present: np.ndarray
     global_state: np.ndarray
+    components: np.ndarray
     action: np.ndarray  # -1 after the episode's end
     final: np.ndarray  # bool: the episode, or what replay holds of it, has ended
     memory: np.ndarray  # [1, batch, N, memory_size], at the first row
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
         """All L · batch of them, with the memories that `policy` has in them now."""
         _, memory = policy.unroll(self.observation, self.action, self.memory)
         shown = {name: getattr(self, name) for name in (*_SHOWN, "action")} | {"memory": memory}
-        later = {k: at_rows(shown[k], self.end) for k in ("observation", "legal", "present")}
+        later = {k: at_rows(shown[k], self.end) for k in LATER}
         later["present"] |= self.counted & (self.discount > 0)
         later["memory"] = tf.stop_gradient(at_rows(memory, self.end))
         later["global_state"] = at_rows(self.global_state, tf.reduce_max(self.end, 2))

@@ -9,7 +9,7 @@ import pettingzoo
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
-from mpe_envs.adapters.worlds import METADATA, Worlds, checked_action
+from mpe_envs.adapters.worlds import METADATA, Worlds, checked_action, checked_weights
 from mpe_envs.checks import unknown
 from mpe_envs.task import Task
 
@@ -28,14 +28,17 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self.observation_spaces = {
             a: worlds.observation_space(n) for a, n in self._obs_dims.items()
         }
-        self.action_spaces = {a: spaces.Discrete(n) for a, n in self._n_actions.items()}
+        self.action_spaces = {
+            a: spaces.Box(0, 1, (n,)) if worlds.continuous else spaces.Discrete(n)
+            for a, n in self._n_actions.items()
+        }
         self.state_space = worlds.observation_space(sum(worlds.obs_dims))
         self.np_random, _ = seeding.np_random()
 
     def observation_space(self, agent: str) -> spaces.Box:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> spaces.Discrete:
+    def action_space(self, agent: str) -> spaces.Space:
         return self.action_spaces[agent]
 
     def reset(
@@ -55,8 +58,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         worlds.require_running()
         if not isinstance(actions, Mapping) or actions.keys() != self._n_actions.keys():
             raise ValueError(self._mismatch(actions))
-        chosen = [checked_action(a, actions[a], n) for a, n in self._n_actions.items()]
-        observation, reward = worlds.step(np.array([chosen], np.int32))
+        observation, reward = worlds.step(self._checked(actions))
         terminated, truncated = worlds.terminated.item(), worlds.truncated.item()
         if terminated or truncated:
             self.agents = []
@@ -79,6 +81,15 @@ class ParallelEnv(pettingzoo.ParallelEnv):
 
     def close(self) -> None:
         self._worlds.close()
+
+    def _checked(self, actions: Mapping[str, Any]) -> np.ndarray:
+        sizes = self._n_actions.items()
+        if not self._worlds.continuous:
+            return np.array([[checked_action(a, actions[a], n) for a, n in sizes]], np.int32)
+        weights = np.zeros((1, len(sizes), max(self._worlds.n_actions)), np.float32)
+        for row, (agent, size) in zip(weights[0], sizes, strict=True):
+            row[:size] = checked_weights(f"{agent}'s action", actions[agent], (size,))
+        return weights
 
     def _by_agent(self, observation: np.ndarray) -> dict[str, np.ndarray]:
         return {a: observation[0, i, :n] for i, (a, n) in enumerate(self._obs_dims.items())}

@@ -96,14 +96,13 @@ class Program:
         )
         self._rows = [part.shape[:-1].num_elements() for part in tf.nest.flatten(self._layout)]
         worlds = tf.TensorSpec([sum(self._rows), batch_size], tf.int32)
-        actions = tf.TensorSpec([batch_size, len(env.agents)], tf.int32)
         # seed -> worlds, observation [batch, agents, size]
         self.reset = _Compiled(self._reset, tf.TensorSpec([2], tf.int32))
         # worlds -> observation
         self.observe = _Compiled(lambda packed: [env.observe(self._unpack(packed))], worlds)
         # worlds, actions -> worlds, observation, reward [batch, agents], and int32 [2, batch]:
         # terminated and truncated
-        self.step = _Compiled(self._step, worlds, actions)
+        self.step = _Compiled(self._step, worlds, env.action_spec)
 
     def unpack(self, packed: np.ndarray) -> Any:
         """Packed worlds as the environment's state, in NumPy arrays."""

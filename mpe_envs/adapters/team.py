@@ -11,10 +11,12 @@ from mpe_envs.catalog import build
 from mpe_envs.task import Task
 
 
-def team_spaces(worlds: Worlds) -> tuple[spaces.Box, spaces.MultiDiscrete]:
+def team_spaces(worlds: Worlds) -> tuple[spaces.Box, spaces.Space]:
     """A zero-padded row of observation for each agent, and an action for each."""
     shape = (len(worlds.agents), max(worlds.obs_dims))
-    return worlds.observation_space(*shape), spaces.MultiDiscrete(worlds.n_actions)
+    weights = spaces.Box(0, 1, (len(worlds.agents), max(worlds.n_actions)))
+    actions = weights if worlds.continuous else spaces.MultiDiscrete(worlds.n_actions)
+    return worlds.observation_space(*shape), actions
 
 
 class TeamEnv(gymnasium.Env):

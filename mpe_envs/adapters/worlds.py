@@ -26,6 +26,14 @@ def checked_action(agent: str, action: Any, n_actions: int) -> int:
     return index
 
 
+def checked_weights(name: str, action: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A continuous `action` as float32, or a ValueError that starts with `name`."""
+    values = np.asarray(action)
+    if values.shape != shape or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite numbers of shape {shape}, not {action!r:.60}")
+    return values.astype(np.float32)
+
+
 class Worlds:
     """A batch of worlds that remembers where it is."""
 
@@ -36,6 +44,7 @@ class Worlds:
         self.batch_size = batch_size
         env = self._program.env
         self.agents, self.obs_dims, self.n_actions = env.agents, env.obs_dims, env.n_actions
+        self.continuous = env.continuous
         self._endings = np.zeros((2, batch_size), bool)
         self._render_mode = render_mode
         self._window = Window()
@@ -88,7 +97,10 @@ class Worlds:
             )
 
     def checked(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
-        """The team's `actions`, of `shape`, as int32 [batch, agents]; or a ValueError."""
+        """The team's `actions`, of `shape`, as `BatchedEnv.step` takes them; or a ValueError."""
+        if self.continuous:
+            weights = checked_weights("actions", actions, (*shape, max(self.n_actions)))
+            return weights.reshape(self.batch_size, *weights.shape[-2:])
         actions = np.asarray(actions)
         if actions.shape != shape or actions.dtype.kind not in "iu":
             raise ValueError(

@@ -5,7 +5,7 @@ import dataclasses
 import tensorflow as tf
 
 from mpe_envs.scenario import Choice, Landmarks, Role, Scenario, size
-from mpe_envs.world import World, join, offsets, one_hot, pick, squared_norm
+from mpe_envs.world import World, heard, join, offsets, one_hot, pick, squared_norm
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class CooperativeCommunication(Scenario):
 
     def observe(self, world: World) -> list[tf.Tensor]:
         goal_colour = 0.15 + 0.5 * one_hot(world.task["goal"], self.landmarks)
-        message = one_hot(world.symbol[:1], self.landmarks)
+        message = heard(world, slice(1), self.landmarks)
         landmarks = offsets(world.position[1:], world.landmarks)
         return [goal_colour, join([world.velocity[1:], landmarks, message])]
 

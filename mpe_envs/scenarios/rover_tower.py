@@ -5,7 +5,7 @@ import dataclasses
 import tensorflow as tf
 
 from mpe_envs.scenario import Choice, Landmarks, Role, Scenario, size
-from mpe_envs.world import World, join, one_hot, pick, squared_norm
+from mpe_envs.world import World, heard, join, one_hot, pick, squared_norm
 
 SYMBOLS = 5
 ARRIVAL_BONUS = 10.0
@@ -36,7 +36,7 @@ class RoverTower(Scenario):
 
     def observe(self, world: World) -> list[tf.Tensor]:
         n, tower, rover = self.pairs, world.task["tower_of_rover"], world.task["rover_of_tower"]
-        message = one_hot(pick(world.symbol[n:, None], tower)[:, 0], SYMBOLS)
+        message = heard(world, slice(n, None), SYMBOLS, tower)
         return [
             join([one_hot(tower, n), message, world.position[:n], world.velocity[:n]]),
             join([one_hot(rover, n), *self._rovers_and_goals(world)]),

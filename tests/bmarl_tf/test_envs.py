@@ -11,7 +11,6 @@ import psutil
 import pytest
 import toys
 from parts import algorithm_of
-from pettingzoo import AECEnv
 
 from bmarl_tf import Config, EnvError, UserError
 from bmarl_tf.envs.copies import Copies
@@ -29,11 +28,11 @@ def copies(env, workers=0, **kwargs):
 def play(batch):
     """One episode in each copy, always taking the first legal action."""
     try:
-        numbers, idle = np.arange(1, 4), np.full((3, batch.team.size), -1)
+        numbers, idle = np.arange(1, 4), np.full((3, batch.team.size, 1), -1)
         steps = [batch.step(idle, numbers + 6, numbers)]
         while not (now := steps[-1]).final.all():
             action = np.where(now.present & ~now.final[:, None], now.legal.argmax(-1), -1)
-            steps.append(batch.step(action, -numbers, numbers))
+            steps.append(batch.step(action[..., None], -numbers, numbers))
         return steps, batch.masks()
     finally:
         batch.close()
@@ -184,7 +183,7 @@ import numpy as np
 from bmarl_tf.envs.workers import EnvSettings, Workers
 kwargs = dict(fault="hang", note={str(note)!r})
 workers = Workers(EnvSettings(env="toys:Faulty", env_kwargs=kwargs, num_envs=1, workers=1))
-for seed in [1, -1, -1, -1]: workers.step(np.zeros((1, 2), int), np.array([seed]), np.ones(1))
+for seed in [1, -1, -1, -1]: workers.step(np.zeros((1, 2, 1)), np.array([seed]), np.ones(1))
 """
     with subprocess.Popen([sys.executable, "-c", script]) as trainer:
         while not (note.exists() and note.read_text()):
@@ -201,9 +200,8 @@ for seed in [1, -1, -1, -1]: workers.step(np.zeros((1, 2), int), np.array([seed]
     [
         ("no_such_module:make", "No module named 'no_such_module'$"),
         ("toys:Nothing", "has no attribute 'Nothing'"),
-        ("toys:Shapes", "dial_0's action space .* --action_bins"),
+        ("toys:Chatty", r"a_0's action space Text\(.* is not supported"),
         ("gymnasium:CartPol-v1", "did you mean 'CartPole-v1'"),
-        (AECEnv, "turn-based.*ParallelEnv"),
         (dict, "returned a dict, not a PettingZoo"),
         (lambda env=toys.Doors(): env, "not return the same one"),  # noqa: B008
     ],

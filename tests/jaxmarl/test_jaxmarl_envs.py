@@ -118,7 +118,7 @@ def test_every_step_and_reset_is_jaxmarls_own(task):
                 legal = np.array(masks(state)[agent]) > 0 if masks else env.team.real_actions[i]
                 np.testing.assert_array_equal(now.legal[copy, i], legal)
                 # A waiting Hanabi player's -1 picks the last action, which passes.
-                actions[agent] = spaces.table[action[copy, i]]
+                actions[agent] = spaces.actions.tables[0][action[copy, i]]
         assert episodes > 1
 
 

@@ -40,11 +40,12 @@ def contacts(world):
     )
 
 
+@pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("case", CASES)
-def test_each_step_agrees(case):
+def test_each_step_agrees(case, continuous):
     module, their_sizes, name, our_sizes = CASES[case]
-    theirs = module.parallel_env(**their_sizes)
-    ours = mpe_envs.parallel_env(name, physics="mpe2", **our_sizes)
+    theirs = module.parallel_env(continuous_actions=continuous, **their_sizes)
+    ours = mpe_envs.parallel_env(name, physics="mpe2", continuous_actions=continuous, **our_sizes)
     rng, touched = np.random.default_rng(0), 0
     for seed in range(16):
         theirs.reset(seed=seed)
@@ -57,7 +58,11 @@ def test_each_step_agrees(case):
                 body.state.p_pos = body.state.p_pos.astype(np.float32).astype(float)
             ours.reset(options={"start": start_of(world)})
             touched += contacts(world)
-            actions = [rng.integers(theirs.action_space(agent).n) for agent in theirs.agents]
+            spaces = list(map(theirs.action_space, theirs.agents))
+            assert spaces == list(map(ours.action_space, ours.agents))
+            actions = [
+                rng.random(s.shape, "f") if continuous else rng.integers(s.n) for s in spaces
+            ]
             order = list(theirs.agents)
             expected = theirs.step(dict(zip(order, actions, strict=True)))
             seen = ours.step(dict(zip(ours.agents, actions, strict=True)))

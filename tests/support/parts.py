@@ -57,6 +57,7 @@ def trajectory(action, reward, final, terminated=False, observation=None):
         "final": final,
         "step": step,
         "action": action,
+        "components": np.zeros((count, 1, agents, 0), np.float32),
         "reward": np.float32(reward)[:, None],
         "terminated": terminated,
         "memory": np.zeros((count, 1, agents, 0), np.float32),

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 from pettingzoo import ParallelEnv
 
 
@@ -16,13 +16,14 @@ class Toy(ParallelEnv):
 
     def __init__(self, **settings):
         vars(self).update(settings)
-        self.metadata, self.possible_agents = {}, list(self.spaces())
+        self._spaces = self.spaces()
+        self.metadata, self.possible_agents = {}, list(self._spaces)
 
     def observation_space(self, agent):
-        return self.spaces()[agent][0]
+        return self._spaces[agent][0]
 
     def action_space(self, agent):
-        return self.spaces()[agent][1]
+        return self._spaces[agent][1]
 
     def reset(self, seed=None, options=None):
         self.rng, self.time = np.random.default_rng(seed), 0
@@ -367,3 +368,8 @@ class Weather(Echo):
     def pay(self, actions):
         noise = self.rng.normal(10 * self.fine, 0.5)
         return {agent: noise + paid for agent, paid in super().pay(actions).items()}
+
+
+class Chatty(Echo):
+    def spaces(self):
+        return dict.fromkeys(self.names, (Discrete(3), Text(5)))

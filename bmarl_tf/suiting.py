@@ -1,0 +1,29 @@
+"""Defaults that follow from an environment's spaces. It does not load TensorFlow."""
+
+from typing import Any
+
+from bmarl_tf.config import Config
+from bmarl_tf.envs.team import Team
+
+_ROUND_BYTES, _BATCH_BYTES, _REPLAY_BYTES = 2**26, 2**23, 2**30
+_ROWS = 32  # of a round, where the algorithm does not say
+
+
+def suited(config: Config, team: Team) -> Config:
+    """`config`, with the settings that were not given made to suit `team`."""
+    stored, changes = config.stored(), dict[str, Any]()
+    if config.outside:
+        rows = config.rollout_length or _ROWS
+        most = {
+            "num_envs": max(_ROUND_BYTES // (rows * team.step_bytes), 2, config.workers),
+            "buffer_size": max(_REPLAY_BYTES // team.step_bytes, 1000),
+        }
+        if team.has_pixels:
+            most["batch_size"] = max(_BATCH_BYTES // team.step_bytes, 16)
+            most |= {"refit_size": 4 * most["batch_size"], "window": most["batch_size"] // 2}
+            most |= {"batch_episodes": 4, "epochs": 2}
+        changes = {name: size for name, size in most.items() if stored.get(name, 0) > size}
+    if team.zero_sum:  # Its training scores say nothing.
+        changes["eval_every"] = 50_000
+    changes = {name: value for name, value in changes.items() if name not in config.given}
+    return Config(given=config.given | changes) if changes else config
