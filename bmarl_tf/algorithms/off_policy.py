@@ -17,7 +17,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.action_distributions import continuous_slots, encoded
 from bmarl_tf.networks.actors import make_policy
 from bmarl_tf.ops import losses
-from bmarl_tf.ops.graphs import compiled
+from bmarl_tf.ops.graphs import compiled, summed
 from bmarl_tf.ops.value_scaler import ValueScaler
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
@@ -206,6 +206,8 @@ class OffPolicy(Algorithm):
 
     def _staged(self) -> int:
         """How many batches go into each compiled call, which costs more than a small step."""
+        if self.encoders.may_convolve:
+            return 1
         usual = math.ceil(self.settings.num_envs * self.settings.updates_per_episode)
         return math.ceil(usual / math.ceil(usual * self._batch_bytes() / _STAGED_BYTES))
 
@@ -216,12 +218,12 @@ class OffPolicy(Algorithm):
     def _gradient_steps(self, batches: Any, seeds: tf.Tensor, count: tf.Tensor) -> dict:
         names: list[str] = []
 
-        def step(index: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def step(index: tf.Tensor) -> tf.Tensor:
             batch = tf.nest.map_structure(lambda stacked: stacked[index], batches)
             figures = self.gradient_step(batch, seeds[index])
             names[:] = figures
             means = tf.stack([tf.reduce_mean(values) for values in figures.values()])
-            return index + 1, totals + tf.pad(means, [[0, _MOST_LOSSES - len(names)]])
+            return tf.pad(means, [[0, _MOST_LOSSES - len(names)]])
 
-        _, totals = tf.while_loop(lambda index, _: index < count, step, (0, tf.zeros(_MOST_LOSSES)))
+        totals = summed(step, count, seeds.shape[0], _MOST_LOSSES)
         return dict(zip(names, tf.unstack(totals / tf.cast(count, tf.float32)), strict=False))

@@ -24,7 +24,7 @@ from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
 from bmarl_tf.networks.state_critics import state_integrator, two_layers
 from bmarl_tf.ops import losses
-from bmarl_tf.ops.graphs import compiled, merged
+from bmarl_tf.ops.graphs import compiled, merged, summed
 from bmarl_tf.ops.return_scaler import ReturnScaler
 from bmarl_tf.ops.turns import Phase, lambda_returns, turns
 from bmarl_tf.seeds import Purpose
@@ -92,10 +92,12 @@ class Ppo(Algorithm):
             (features, target, error), phase = regression[:3], regression[3].numpy()
             action, acting = np.minimum(phase, 0), phase == Phase.ACTING
             metrics["posterior_std"] = float(head.refit(features, target, error, action, acting))
-        figures = self._update(samples, self._minibatches(rng, samples.action.shape[1]))
+        minibatches = self._minibatches(rng, samples.action.shape[1])
+        calls = minibatches[:, None] if self.encoders.may_convolve else [minibatches]
+        figures = np.mean([self._update(samples, steps) for steps in calls], 0)
         # Last, so that the policy that is updated is the one that played.
         self.encoders.observe(trajectory.observation, trajectory.present, trajectory.global_state)
-        return dict(zip(_LOGGED, figures.numpy().tolist(), strict=True)) | metrics
+        return dict(zip(_LOGGED, figures.tolist(), strict=True)) | metrics
 
     def rows(self, trajectory: Trajectory) -> dict[str, np.ndarray]:
         """The fields that are learned from. Those that the copies show get the row after, too."""
@@ -215,12 +217,12 @@ class Ppo(Algorithm):
         return np.concatenate(epochs, dtype=np.int32)
 
     def _gradient_steps(self, samples: Samples, minibatches: tf.Tensor) -> tf.Tensor:
-        def step(index: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def step(index: tf.Tensor) -> tf.Tensor:
             batch = Samples(*(tf.gather(x, minibatches[index], axis=1) for x in samples))
-            return index + 1, totals + self.gradient_step(batch)
+            return self.gradient_step(batch)
 
         count = minibatches.shape[0]
-        return tf.while_loop(lambda i, _: i < count, step, (0, tf.zeros(len(_LOGGED))))[1] / count
+        return summed(step, count, count, len(_LOGGED)) / count
 
 
 class Ippo(Ppo):

@@ -171,6 +171,12 @@ class Encoders(Stateful):
         return side_by_side(self.sharing.join(self.scaled(observation)), present)
 
     @property
+    def may_convolve(self) -> bool:
+        """Whether the user's own encoder gets arrays that it could convolve."""
+        arrays = (len(leaf.shape) > 1 for spaces in self.spaces for leaf in spaces.leaves)
+        return self._settings.encoder not in ENCODERS and any(arrays)
+
+    @property
     def has_pictures(self) -> bool:
         return any(self._pictures)
 

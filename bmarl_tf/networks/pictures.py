@@ -1,5 +1,6 @@
 """The convolutional encoder, for the pictures in an observation."""
 
+import itertools
 import math
 
 import keras
@@ -29,20 +30,31 @@ def channels_of(leaf: Leaf) -> np.ndarray:
 def convolved(flat: tf.Tensor, leaf: Leaf) -> tf.Tensor:
     """A picture's numbers [rows, size] -> features [rows, at most 1,152].
 
-    The first layer reads patches that do not overlap. On a CPU that trains four times as fast as
-    the overlapping ones of DQN, and its cost is linear in the pixels.
+    The first convolution reads patches that do not overlap. On a CPU that trains four times as
+    fast as the overlapping ones of DQN, and its cost is linear in the pixels. Both are written as
+    matrix products, which stay fast inside a loop: see `graphs.summed`.
     """
     before, height, width, after = _axes(leaf)
-    picture = ops.reshape(flat, (-1, before, height * width, after))
-    picture = ops.reshape(ops.transpose(picture, (0, 2, 1, 3)), (-1, height, width, before * after))
-    patch = math.ceil(height / _PATCHES), math.ceil(width / _PATCHES)
-    patch = (3, 3) if patch == (1, 1) else patch
-    stride = patch if max(height, width) > _PATCHES else 1
-    for filters, size, step in (16, patch, stride), (32, 3, 2):
-        picture = keras.layers.Conv2D(
-            filters, size, step, "same", activation="relu", kernel_initializer="he_uniform"
-        )(picture)
-    return keras.layers.Flatten()(picture)
+    tall, wide = math.ceil(height / _PATCHES), math.ceil(width / _PATCHES)
+    rows, columns = math.ceil(height / tall), math.ceil(width / wide)
+    picture = ops.reshape(flat, (-1, height, width * after))
+    if (rows * tall, columns * wide) != (height, width):
+        below, beside = rows * tall - height, (columns * wide - width) * after
+        picture = ops.pad(picture, [[0, 0], [0, below], [0, beside]])
+    patches = ops.reshape(picture, (-1, before, rows, tall, columns, wide * after))
+    patches = ops.transpose(patches, (0, 2, 4, 1, 3, 5))
+    grid = _filtered(patches, before * tall * wide * after, 16)
+
+    # Three by three, with a stride of two.
+    grid = ops.pad(ops.reshape(grid, (-1, rows, columns, 16)), [[0, 0], [1, 1], [1, 1], [0, 0]])
+    shifts = itertools.product(range(3), repeat=2)
+    near = ops.concatenate([grid[:, y : y + rows : 2, x : x + columns : 2] for y, x in shifts], -1)
+    return ops.reshape(_filtered(near, 9 * 16, 32), (-1, near.shape[1] * near.shape[2] * 32))
+
+
+def _filtered(patches: tf.Tensor, size: int, filters: int) -> tf.Tensor:
+    layer = keras.layers.Dense(filters, "relu", kernel_initializer="he_uniform")
+    return layer(ops.reshape(patches, (-1, size)))
 
 
 def _axes(leaf: Leaf) -> tuple[int, int, int, int]:

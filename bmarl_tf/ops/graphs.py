@@ -14,6 +14,19 @@ def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
     return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
 
 
+def summed(step: Callable[[tf.Tensor], tf.Tensor], count: Any, most: int, size: int) -> tf.Tensor:
+    """The sum of `step(index)` [size] over the first `count` indices, of at `most` that many.
+
+    A single step is no loop, since XLA is many times slower at a convolution's gradient in one.
+    """
+    if most == 1:
+        return step(0)
+    start = 0, tf.zeros(size)
+    return tf.while_loop(lambda i, _: i < count, lambda i, total: (i + 1, total + step(i)), start)[
+        1
+    ]
+
+
 def merged(values: tf.Tensor) -> tf.Tensor:
     """[rows, batch, ...] -> [rows · batch, ...], also where the last axis is empty."""
     return tf.reshape(values, [values.shape[0] * values.shape[1], *values.shape[2:]])

@@ -1,6 +1,7 @@
 """Continuous and nested actions and pictures, from the distributions to the exports."""
 
 import json
+import math
 
 import keras
 import numpy as np
@@ -19,9 +20,10 @@ from bmarl_tf import Config, UserError
 from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.make import team_of
 from bmarl_tf.envs.settings import EnvSettings
-from bmarl_tf.envs.spaces import Spaces
+from bmarl_tf.envs.spaces import Leaf, Spaces
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.action_distributions import Factored
+from bmarl_tf.networks.pictures import convolved
 from bmarl_tf.suiting import suited
 
 long = pytest.mark.long
@@ -66,7 +68,7 @@ def test_draws_follow_the_distribution_or_are_uniform_or_greedy():
 
 @pytest.fixture(scope="module")
 def cockpit(tmp_path_factory):
-    config = Config(env="rich_toys:Cockpit", steps=9000, hidden_size=32, critic_size=16, gamma=0.5)
+    config = Config(env="rich_toys:Cockpit", steps=12_000, hidden_size=32, critic_size=16, gamma=0.5)
     return bmarl_tf.load(bmarl_tf.train(config, tmp_path_factory.mktemp("cockpit")).path)
 
 
@@ -75,8 +77,20 @@ def test_the_default_learner_takes_every_kind_of_space(cockpit):
     assert min(own["reward_per_step"] for own in scores.values()) > 0.9
     assert cockpit.team.n_actions == (40, 5, 7, 3)  # the sums of the sizes
     assert cockpit.state["algorithm/open_turns/kept/observation"].dtype == np.uint8
-    layers = cockpit.team_policy.seats["pilot"].actor.layers
-    assert any(isinstance(layer, keras.layers.Conv2D) for layer in layers)
+
+
+@pytest.mark.parametrize("shape", [(25, 30, 3), (3, 25, 30)])
+def test_the_encoder_of_pictures_is_two_convolutions(shape):
+    flat = keras.Input((math.prod(shape),))
+    model = keras.Model(flat, convolved(flat, Leaf((), shape)))
+    first, _, second, _ = model.get_weights()
+    picture = np.random.default_rng(0).normal(size=(2, *shape)).astype("f")
+    features, first = model(picture.reshape(2, -1)), first.reshape(3, 3, 3, 16)
+    if shape[0] == 3:
+        picture, first = np.moveaxis(picture, 1, 3), np.moveaxis(first, 0, 2)
+    grid = tf.nn.relu(tf.nn.conv2d(picture, first, 3, [[0, 0], [0, 2], [0, 0], [0, 0]]))
+    grid = tf.nn.conv2d(grid, second.reshape(3, 3, 16, 32), 2, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    np.testing.assert_allclose(features, np.maximum(grid, 0).reshape(2, -1), atol=1e-4)
 
 
 def runner(folder, format, agent):
