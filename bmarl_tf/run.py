@@ -77,7 +77,10 @@ class Run:
         rows = (choice.components if self.team.components else choice.action).numpy()[0]
         rows = rows.reshape(self.team.size, -1)
         places = {agent: self._place(agent) for agent in observations}
-        return {agent: self.team.spaces[i].actions.decode(rows[i]) for agent, i in places.items()}
+        return {
+            agent: self.team.spaces[i].actions.decode(rows[i, None])[0]
+            for agent, i in places.items()
+        }
 
     def policy(self, agent: Any) -> keras.Model:
         """One agent's policy for batches, with the tensors of its exported signature."""

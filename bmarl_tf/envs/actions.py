@@ -205,26 +205,26 @@ class Actions:
             starts[discrete] += len(part.levels or part.low)
             yield part, slice(start, starts[discrete])
 
-    def decode(self, components: Sequence[float]) -> Any:
-        """The environment's action for one row. A numbered action's row is its number."""
+    def decode(self, rows: np.ndarray) -> list[Any]:
+        """The environment's action for each of `rows` of components. A number is a row of one."""
         if self.factored:
-            row = np.array([components], np.float32)
+            rows = rows.astype(np.float32)
             own = (
-                (p, row[:, span].astype(int) if p.levels else row[:, span])
+                (p, rows[:, span].astype(int) if p.levels else rows[:, span])
                 for p, span in self.spans()
             )
-            arrays = [part.values(x).astype(part.dtype)[0, ...] for part, x in own]
+            arrays = [part.values(components).astype(part.dtype) for part, components in own]
         else:
-            arrays = [table[int(components[0]), ...].copy() for table in self.tables]
+            arrays = [table[rows[:, 0].astype(int)] for table in self.tables]
         # Gymnasium wants an array for a Box of any shape, and takes a number for the rest.
-        values = [
-            x if part.shape or part.low else x.item()
+        columns = [
+            [x[i, ...] for i in range(len(x))] if part.shape or part.low else x.tolist()
             for part, x in zip(self.parts, arrays, strict=True)
         ]
-        return self.nested(values)
+        return list(map(self.nested, zip(*columns, strict=True))) if self.is_nested else columns[0]
 
     def encode(self, action: Any) -> np.ndarray:
-        """The inverse of `decode`: float32 [width]."""
+        """The row that `decode` turns into `action`, float32 [width]."""
         row = np.zeros((1, len(self.sizes) + self.continuous), np.float32)
         try:
             for part, span in self.spans():
@@ -284,7 +284,7 @@ class Actions:
 
 def mask_in(container: Any) -> Any:
     """The action mask in an observation or an info, if there is one."""
-    return container.get(MASK) if isinstance(container, Mapping) else None
+    return container.get(MASK) if isinstance(container, (dict, Mapping)) else None
 
 
 def ranges_of(space: gymnasium.Space) -> tuple[tuple[int, int], ...]:

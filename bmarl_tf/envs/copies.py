@@ -88,7 +88,12 @@ class Copies:
         with self._placed("a first reset, to see its masks"):
             self.team = team = _with_joint_masks(team, self._envs[0])
         self._index = {agent: team.index[str(agent)] for agent in self._envs[0].possible_agents}
+        self._agents = sorted(self._index, key=self._index.__getitem__)
         self._limit, self._real = settings.max_episode_steps, team.real_actions
+        kinds = [spaces.actions for spaces in team.spaces]
+        self._kinds = {kind: np.array([own == kind for own in kinds]) for kind in set(kinds)}
+        leaf, *others = {leaf for spaces in team.spaces for leaf in spaces.leaves}
+        self._one_box = None if others or leaf.path or leaf.ranges else leaf  # that all agents see
         self._now = Steps(
             observation=np.zeros((count, team.size, team.row_size), team.row_dtype),
             legal=np.tile(self._real, (count, 1, 1)),
@@ -121,16 +126,13 @@ class Copies:
         `actions` [C, N, 1 + components] has each `Action`'s number, then its components.
         `episodes` [C] are numbers for messages.
         """
-        spaces, first = self.team.spaces, int(bool(self.team.components))
-        for copy, (rows, seed) in enumerate(zip(actions.tolist(), seeds.tolist(), strict=True)):
+        for copy, (chosen, seed) in enumerate(
+            zip(self._decoded(actions), seeds.tolist(), strict=True)
+        ):
             if seed >= 0:
                 with self._placed(f"the reset of episode {episodes[copy]}"):
                     self._reset(copy, seed)
-            elif chosen := {
-                agent: spaces[i].actions.decode(rows[i][first:])
-                for agent, i in self._index.items()
-                if rows[i][0] >= 0
-            }:
+            elif chosen:
                 self._now.step[copy] += 1
                 with self._placed(f"step {self._now.step[copy]} of episode {episodes[copy]}"):
                     self._advance(copy, chosen)
@@ -163,6 +165,17 @@ class Copies:
                 yield
         except BadResultError as error:
             raise EnvError(f"at {when}, {error}") from None
+
+    def _decoded(self, actions: np.ndarray) -> list[dict[Any, Any]]:
+        """Each copy's actions by agent, in the order of `possible_agents`."""
+        decoded = np.full(actions.shape[:2], None).tolist()
+        for kind, members in self._kinds.items():
+            where = np.nonzero((actions[..., 0] >= 0) & members)
+            own = kind.decode(actions[where][:, bool(self.team.components) :])
+            for copy, index, action in zip(*(x.tolist() for x in where), own, strict=True):
+                decoded[copy][index] = action
+        places = self._index.items()
+        return [{a: row[i] for a, i in places if row[i] is not None} for row in decoded]
 
     def _reset(self, copy: int, seed: int) -> None:
         env = self._envs[copy]
@@ -197,11 +210,8 @@ class Copies:
             terminated |= playing - truncated
         self._playing[copy] = playing - terminated - truncated
         paid = {*movers, *rewards}  # A reward may come while its agent waits, or after it left.
-        now.reward[copy] = 0
-        for agent, i in index.items():
-            if agent in paid:
-                now.reward[copy, i] = results.reward_of(agent, rewards)
-            now.terminated[copy, i] = agent in terminated
+        now.reward[copy] = [results.reward_of(a, rewards) if a in paid else 0 for a in self._agents]
+        now.terminated[copy] = [agent in terminated for agent in self._agents]
         self._unseen[copy, [index[agent] for agent in movers]] = True
         self._last_infos[copy].update(infos)
 
@@ -238,9 +248,26 @@ class Copies:
             if agent not in observations:
                 raise BadResultError(f"{agent} is in play but has no observation")
             self._now.present[copy, self._index[agent]] = True
-        for agent in dict.fromkeys([*present, *movers]):
-            if agent in observations:
+        seeing = [agent for agent in dict.fromkeys([*present, *movers]) if agent in observations]
+        if not self._see_at_once(copy, seeing, observations, infos):
+            for agent in seeing:
                 self._see(copy, agent, observations[agent], infos.get(agent))
+
+    def _see_at_once(self, copy: int, agents: list, observations: Mapping, infos: Mapping) -> bool:
+        """`_see` for all `agents`, in the usual case of one sound array each and no masks."""
+        if not (leaf := self._one_box) or self.team.masks:
+            return False
+        arrays, dtype = [observations[agent] for agent in agents], self.team.row_dtype
+        for agent, array in zip(agents, arrays, strict=True):
+            usual = type(array) is np.ndarray and array.shape == leaf.shape
+            if not usual or mask_in(infos.get(agent)) is not None:
+                return False
+        values = np.array(arrays).reshape(-1, leaf.size)
+        if not np.can_cast(values.dtype, dtype, "safe" if leaf.is_bytes else "same_kind"):
+            return False
+        values, places = values.astype(dtype, copy=False), [self._index[a] for a in agents]
+        self._now.observation[copy, places], self._unseen[copy, places] = values, False
+        return leaf.is_bytes or bool(np.isfinite(values).all())
 
     def _see(self, copy: int, agent: Any, observation: Any, info: Any) -> None:
         index = self._index[agent]

@@ -57,7 +57,7 @@ def make_env(settings: EnvSettings, team: Team | None = None, run: object = "the
         if team:
             team.require_fit(env.team, run)
             env.team.masks.update(team.masks)
-            if (team.agents, team.has_pixels) != (env.team.agents, env.team.has_pixels):
+            if (team.agents, team.spaces) != (env.team.agents, env.team.spaces):
                 env = wrappers.AsInRun(env, env.team.as_in(team))
             env.team = env.team.as_in(team)
         elif env.team.size > 1 and (

@@ -52,6 +52,8 @@ def reward_of(agent: Any, rewards: Mapping) -> float:
     if agent not in rewards:
         raise BadResultError(f"{agent} acted, but has no entry in rewards")
     reward, value = rewards[agent], math.nan
+    if isinstance(reward, float) and abs(reward) < 1e38:  # The usual case, made quick.
+        return reward
     with contextlib.suppress(TypeError, ValueError):
         if (values := np.asarray(reward, np.float32)).size != 1:
             raise BadResultError(

@@ -7,6 +7,7 @@ not fit a space raises a ValueError, to which the caller adds the agent and the 
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,8 +27,7 @@ class Leaf:
     path: Path
     shape: tuple[int, ...]
     ranges: tuple[tuple[int, int], ...] = ()  # (first, count) of each number that is one-hot
-    # The type of a picture. A run of format 2 has none, and still fits its environment.
-    picture: str = dataclasses.field(default="", compare=False)
+    picture: str = ""  # its type, if it is one
 
     @functools.cached_property
     def size(self) -> int:
@@ -103,6 +103,13 @@ class Spaces:
     @functools.cached_property
     def obs_bytes(self) -> int:
         return sum(leaf.size * (1 if leaf.is_bytes else 4) for leaf in self.leaves)
+
+    def fits(self, other: "Spaces") -> bool:
+        """Whether they are equal but for being pictures, which a run of format 2 does not know."""
+        plain = (
+            [dataclasses.replace(leaf, picture="") for leaf in s.leaves] for s in (self, other)
+        )
+        return operator.eq(*plain) and self.actions == other.actions
 
     def spans(self) -> Iterator[tuple[Leaf, slice]]:
         """Each leaf, with its place in the flat observation."""

@@ -172,7 +172,7 @@ class Team:
                 f"and the environment has {env._summary()}"
             )
         for agent, ours in zip(self.agents, self.spaces, strict=True):
-            if ours != (theirs := env.spaces[env.index[agent]]):
+            if not ours.fits(theirs := env.spaces[env.index[agent]]):
                 hint = "; train both with the same --factored_actions" * (
                     ours.actions.parts == theirs.actions.parts and ours.actions != theirs.actions
                 )

@@ -67,13 +67,10 @@ class AsInRun(Wrapper):
         self.team, self._order = team, [env.team.index[agent] for agent in team.agents]
 
     def shown(self, timestep: TimeStep, acted: tf.Tensor, seed: tf.Tensor) -> TimeStep:
-        if self.team.has_pixels != self._env.team.has_pixels:
-            observation = unpacked(timestep.observation, self._env.team)
-            timestep = timestep._replace(observation=observation)
+        timestep = timestep._replace(observation=unpacked(timestep.observation, self._env.team))
         by_agent = ("observation", "legal", "present", "reward", "raw_reward", "terminated")
         fields = {k: tf.gather(getattr(timestep, k), self._order, axis=1) for k in by_agent}
-        if self.team.has_pixels != self._env.team.has_pixels:
-            fields["observation"] = packed(fields["observation"], self.team)
+        fields["observation"] = packed(fields["observation"], self.team)
         return timestep._replace(**fields)
 
     def executed(self, action: Action, legal: tf.Tensor, seed: tf.Tensor) -> Action:

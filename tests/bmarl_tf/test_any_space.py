@@ -68,7 +68,9 @@ def test_draws_follow_the_distribution_or_are_uniform_or_greedy():
 
 @pytest.fixture(scope="module")
 def cockpit(tmp_path_factory):
-    config = Config(env="rich_toys:Cockpit", steps=12_000, hidden_size=32, critic_size=16, gamma=0.5)
+    config = Config(
+        env="rich_toys:Cockpit", steps=12_000, hidden_size=32, critic_size=16, gamma=0.5
+    )
     return bmarl_tf.load(bmarl_tf.train(config, tmp_path_factory.mktemp("cockpit")).path)
 
 

@@ -73,9 +73,9 @@ def test_any_row_is_an_action_of_the_space_and_comes_back(space):
     actions, rng = Team.from_json(team.to_json()).spaces[0].actions, np.random.default_rng(0)
     for spread in (0.5, 3, 1e4):
         row = [*map(rng.integers, actions.sizes), *rng.normal(0, spread, actions.continuous)]
-        action = actions.decode(row)
+        [action] = actions.decode(np.array([row]))
         assert space.contains(action)
-        again = actions.decode(actions.encode(action))
+        [again] = actions.decode(actions.encode(action)[None])
         np.testing.assert_allclose(flatten(space, again), flatten(space, action), 1e-4, 1e-4)
 
 

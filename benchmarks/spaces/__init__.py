@@ -1,0 +1,1 @@
+"""Other people's environments with continuous actions, pictures, turns and large teams."""
