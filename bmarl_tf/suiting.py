@@ -6,6 +6,7 @@ from bmarl_tf.config import Config
 from bmarl_tf.envs.team import Team
 
 _ROUND_BYTES, _BATCH_BYTES, _REPLAY_BYTES = 2**26, 2**23, 2**30
+_LARGE_TEAM = 32
 _ROWS = 32  # of a round, where the algorithm does not say
 
 
@@ -21,9 +22,13 @@ def suited(config: Config, team: Team) -> Config:
         if team.has_pixels:
             most["batch_size"] = max(_BATCH_BYTES // team.step_bytes, 16)
             most |= {"refit_size": 4 * most["batch_size"], "window": most["batch_size"] // 2}
-            most |= {"batch_episodes": 4, "epochs": 2}
+            most["batch_episodes"] = 4
+        if team.has_pixels or team.size > _LARGE_TEAM:  # Learning then costs as much as playing.
+            most["epochs"] = 2
         changes = {name: size for name, size in most.items() if stored.get(name, 0) > size}
-    if team.zero_sum:  # Its training scores say nothing.
-        changes["eval_every"] = 50_000
+    if team.zero_sum:
+        changes["eval_every"] = 50_000  # Its training scores say nothing.
+        if "entropy_bonus" in stored:  # A sure policy meets too few of the game's positions.
+            changes |= {"entropy_bonus": 0.3, "ramp_steps": 100_000}
     changes = {name: value for name, value in changes.items() if name not in config.given}
     return Config(given=config.given | changes) if changes else config

@@ -24,5 +24,6 @@ def _from_pixels(name: str, width: int, height: int, kwargs: Any) -> pettingzoo.
     """The blue channel, resized, with the last three frames stacked."""
     import supersuit
 
+    kwargs = {"render_mode": "rgb_array"} | kwargs  # Without it they do not draw what agents see.
     env = supersuit.color_reduction_v0(pettingzoo.make("parallel", name, **kwargs), "B")
     return supersuit.frame_stack_v1(supersuit.resize_v1(env, width, height, True), 3)

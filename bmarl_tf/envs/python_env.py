@@ -18,7 +18,7 @@ from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.workers import Workers
 
 MAX_INFOS = 64
-_PROBE_STEPS = 20
+_PROBE_STEPS, _STACKED_FRAMES = 20, 4
 # A game is zero-sum after this many rewarded steps that sum to 0, or after two of them in all the
 # steps that it is given. A board game may take hundreds of turns, and end in a draw.
 _ZERO_SUM_PROOF, _ZERO_SUM_STEPS, _ZERO_SUM_TURNS = 30, 300, 10_000
@@ -105,11 +105,18 @@ class PythonEnv(Env):
     def repeatable(self) -> bool:
         """Plays the first copy twice, from the same seeds and with the same actions."""
 
-        def course() -> list[bytes]:
+        def course() -> list[tuple[bytes, bytes]]:
             steps = itertools.islice(self._at_random(), _PROBE_STEPS)
-            return [now.observation[0].tobytes() + now.reward[0].tobytes() for now in steps]
+            return [(now.observation[0].tobytes(), now.reward[0].tobytes()) for now in steps]
 
-        return course() == course()
+        first = course()
+        # The first few may differ all the same, as a stack of frames fills.
+        if self.team.has_pixels and len({seen for seen, _ in first}) <= _STACKED_FRAMES:
+            self._warn(
+                "the agents' pictures hardly changed in random play; PettingZoo's games draw them "
+                """only with --env_kwargs='{"render_mode": "rgb_array"}'"""
+            )
+        return first == course()
 
     def is_zero_sum(self) -> bool:
         """Plays the first copy at random, until the rewards of a step do not cancel."""

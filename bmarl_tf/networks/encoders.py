@@ -89,7 +89,10 @@ class Scaler(Stateful):
         linear_range: float,
         pictures: Sequence[tuple[slice, np.ndarray]] = (),
     ) -> None:
-        """Each of `pictures` is a span and its numbers' channels, which are scaled as wholes."""
+        """Each of `pictures` is a span and its numbers' channels. A channel has one deviation.
+
+        Each pixel keeps its own mean, which takes a still background away.
+        """
         self.moments, self._pictures = Moments(size), pictures
         self.compress: Any = functools.partial(compress, linear_range=linear_range)
         # Frozen, this is (x - mean) / deviation. Keras' Normalization would fix both in a graph.
@@ -110,14 +113,12 @@ class Scaler(Stateful):
     def observe(self, rows: np.ndarray) -> None:
         """Takes in [rows, size]."""
         (moments := self.moments).add(rows)
-        mean, variance = moments.mean.copy(), moments.variance.copy()
+        variance = moments.variance.copy()
         for span, channel in self._pictures:
-            count, own = np.bincount(channel), moments.mean[span]
-            mean[span] = (np.bincount(channel, own) / count)[channel]
-            squares = variance[span] + (own - mean[span]) ** 2
+            pooled = np.bincount(channel, variance[span]) / np.bincount(channel)
             # A channel that has hardly varied yet must not drown the others once it does.
-            variance[span] = (np.bincount(channel, squares) / count)[channel] + squares.mean() / 10
-        figures = mean, divisor(variance, mean) ** 2
+            variance[span] = pooled[channel] + pooled.mean() / 10
+        figures = moments.mean, divisor(variance, moments.mean) ** 2
         for weight, figure in zip(self.layer.weights, figures, strict=True):
             weight.value.assign(tf.constant(figure.astype("f")), read_value=False)
 

@@ -53,7 +53,8 @@ def convolved(flat: tf.Tensor, leaf: Leaf) -> tf.Tensor:
 
 
 def _filtered(patches: tf.Tensor, size: int, filters: int) -> tf.Tensor:
-    layer = keras.layers.Dense(filters, "relu", kernel_initializer="he_uniform")
+    # With a bias, the many patches of background would drown the few that show something.
+    layer = keras.layers.Dense(filters, "relu", use_bias=False, kernel_initializer="he_uniform")
     return layer(ops.reshape(patches, (-1, size)))
 
 

@@ -85,7 +85,7 @@ def test_the_default_learner_takes_every_kind_of_space(cockpit):
 def test_the_encoder_of_pictures_is_two_convolutions(shape):
     flat = keras.Input((math.prod(shape),))
     model = keras.Model(flat, convolved(flat, Leaf((), shape)))
-    first, _, second, _ = model.get_weights()
+    first, second = model.get_weights()
     picture = np.random.default_rng(0).normal(size=(2, *shape)).astype("f")
     features, first = model(picture.reshape(2, -1)), first.reshape(3, 3, 3, 16)
     if shape[0] == 3:

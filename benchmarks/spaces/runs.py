@@ -1,0 +1,56 @@
+"""Trains the default learner with nothing set, and scores it beside chance on fresh episodes."""
+
+import shutil
+import time
+from typing import Any, NamedTuple
+
+import bmarl_tf
+from benchmarks import machine
+
+
+class Task(NamedTuple):
+    env: str
+    steps: int
+    episodes: int  # to score
+    kwargs: dict[str, Any] | None = None
+    side: str = ""  # that is scored, while the `rivals` play at random
+    rivals: str = ""
+    target: float | None = None
+
+
+_OWN = "benchmarks.spaces.envs"
+TASKS = {
+    "half_cheetah": Task(f"{_OWN}:half_cheetah", 600_000, 16, target=4000),
+    "multiwalker": Task("pettingzoo.sisl.multiwalker_v10:parallel_env", 400_000, 32),
+    "pistonball": Task(f"{_OWN}:pistonball", 20_000, 16),
+    "cooperative_pong": Task(f"{_OWN}:cooperative_pong", 100_000, 16),
+    "tictactoe": Task("pettingzoo.classic.tictactoe_v3:env", 800_000, 2000),
+    "battle": Task(
+        "magent2.environments.battle_v4:parallel_env", 40_000, 6, {"max_cycles": 200}, "red", "blue"
+    ),
+    "simple_spread": Task(
+        "mpe2.simple_spread_v4:parallel_env", 200_000, 400, {"continuous_actions": True}
+    ),
+}
+
+
+def train(name: str, seed: int, folder: str) -> dict[str, Any]:
+    task = TASKS[name]
+    config = bmarl_tf.Config(
+        env=task.env, env_kwargs=task.kwargs, steps=task.steps, seed=seed, threads=1
+    )
+    shutil.rmtree(folder, ignore_errors=True)  # A run that was cut short would give a wrong time.
+    run = bmarl_tf.train(config, folder, progress=False)
+    record: dict[str, Any] = {
+        "steps": run.step,
+        "seconds": time.process_time(),
+        "gib": machine.peak_gib(),
+    }
+    trained, random = (
+        bmarl_tf.evaluate(run, task.episodes, random_role=role) for role in (task.rivals, "all")
+    )
+    for key, scores in {"score": trained, "random": random}.items():
+        own = scores["roles"][task.side] if task.side else scores
+        record[key] = own["reward_per_episode"], own["episode_standard_error"]
+    losses = {k.removeprefix("loss_rate_"): v for k, v in trained.items() if "loss_rate_" in k}
+    return record | {"loss_rates": losses}
