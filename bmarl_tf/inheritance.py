@@ -1,10 +1,9 @@
-"""What a new run takes from earlier ones: networks, a posterior, or a fixed role's policy."""
+"""What a new run takes from earlier ones: networks, a posterior, or a policy to play with."""
 
 from bmarl_tf import state
 from bmarl_tf.config import Config
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
-from bmarl_tf.networks.policy import Policy
 from bmarl_tf.run import Run
 from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.training.algorithm import Algorithm
@@ -44,6 +43,8 @@ def earlier_run(config: Config) -> Run | None:
         if (theirs.get(name) or None) != (ours.get(name) or None)
     ]:
         raise UserError(f"the networks of {run.path} do not fit: {'; '.join(differences)}")
+    if config.zero_sum == str(not run.team.zero_sum).lower():
+        raise UserError(f"zero_sum is {config.zero_sum}, and {run.path} was not trained so")
     if config.prior_from and not run.config.forgetting:
         raise UserError(f"{run.path} kept no evidence, as it had no forgetting; use weights_from")
     return run
@@ -75,17 +76,9 @@ def fixed_agents(config: Config, team: Team) -> list[str]:
     return fixed
 
 
-def opponent_of(config: Config, team: Team, run: Run | None = None) -> Policy | None:
-    """The policy of `run`, or else of the run that `config` is scored against, if there is one."""
-    if not (run := run or (_loaded(config.opponent) if config.opponent else None)):
-        return None
-    if not team.zero_sum:
-        raise UserError("opponent is for zero-sum games; if this is one, give --zero_sum=true")
-    run.team.require_fit(team, run.path)
-    return run.team_policy
-
-
 def fixed_run(config: Config, team: Team) -> Run:
-    """The run whose policy `fixed_role` plays."""
-    (run := _loaded(config.fixed_from)).team.require_fit(team, run.path)
+    """The run whose policy `fixed_role` plays, or that is the `opponent`."""
+    if config.opponent and not team.zero_sum:
+        raise UserError("opponent is for zero-sum games; if this is one, give --zero_sum=true")
+    (run := _loaded(config.fixed_from or config.opponent)).team.require_fit(team, run.path)
     return run

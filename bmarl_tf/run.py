@@ -12,8 +12,8 @@ import tensorflow as tf
 from bmarl_tf import seeds
 from bmarl_tf.config import Config
 from bmarl_tf.critic import Critic, StateValue, Values, critic_of
-from bmarl_tf.envs import global_state
-from bmarl_tf.envs.actions import MASK, mask_in
+from bmarl_tf.envs import global_state, masks
+from bmarl_tf.envs.masks import MASK
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.standalone import standalone_policy
 from bmarl_tf.ops.graphs import compiled
@@ -172,9 +172,7 @@ class Run:
             spaces, present[index] = team.spaces[index], True
             try:
                 padded[index, : spaces.obs_dim] = spaces.flatten(observation)
-                for container in (infos or {}).get(agent), observation:
-                    if spaces.actions.sizes and (mask := mask_in(container)) is not None:
-                        legal[index, : spaces.actions.slots] = spaces.actions.legal(mask)
+                masks.read(spaces.actions, observation, (infos or {}).get(agent), legal[index])
             except ValueError as error:
                 raise UserError(f"{agent}'s {error}") from None
         return padded[None], legal[None], present[None]

@@ -56,6 +56,8 @@ class Setting:
         kind = type(self.default)
         if self.code and callable(value):
             return value
+        if isinstance(value, bool) and "true" in self.choices:
+            return str(value).lower()
         if kind in (int, float):
             return kind(self._number(name, value, whole=kind is int))
         if not isinstance(value, kind):

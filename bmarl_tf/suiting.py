@@ -16,10 +16,12 @@ def suited(config: Config, team: Team) -> Config:
     if config.outside:
         rows = config.rollout_length or _ROWS
         most = {
-            "num_envs": max(_ROUND_BYTES // (rows * team.step_bytes), 2, config.workers),
+            "num_envs": max(
+                _ROUND_BYTES // (rows * team.step_bytes), 2, config.workers, 2 * len(team.sides)
+            ),
             "buffer_size": max(_REPLAY_BYTES // team.step_bytes, 1000),
         }
-        if team.has_pixels:
+        if team.has_pixels and "buffer_size" in stored:
             most["batch_size"] = max(_BATCH_BYTES // team.step_bytes, 16)
             most |= {"refit_size": 4 * most["batch_size"], "window": most["batch_size"] // 2}
             most["batch_episodes"] = 4

@@ -14,13 +14,14 @@ from bmarl_tf.callbacks.evaluator import Evaluator
 from bmarl_tf.callbacks.outputs import Outputs
 from bmarl_tf.callbacks.status import Callback, Status
 from bmarl_tf.config import Config
+from bmarl_tf.envs.env import Env
 from bmarl_tf.envs.make import make_env
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import DivergedError, EnvError, UserError
 from bmarl_tf.networks.settings import ENCODERS
 from bmarl_tf.run import current
-from bmarl_tf.state import Arrays
+from bmarl_tf.state import Arrays, prefixed, under
 from bmarl_tf.storage import format2
 from bmarl_tf.storage.checkpoints import Segment
 from bmarl_tf.storage.folder import FORMAT_VERSION, Reached, RunFolder
@@ -47,7 +48,7 @@ class Trainer:
             self.loop = loop = self._make_loop(stack)
             self._metrics, self._evaluator = (
                 Metrics(loop.env.team, config.log_every),
-                Evaluator(self.config, loop),
+                Evaluator(self.config, loop, self._opponent),
             )
             stack.callback(self._evaluator.close)
             folder.checkpoints.restore(self._restore)
@@ -78,6 +79,7 @@ class Trainer:
     def state(self) -> Arrays:
         logs = self._metrics.state() | self._evaluator.rows.state("evaluations")
         own = {"format": np.array(FORMAT_VERSION), "seconds": np.array(self._seconds())}
+        own |= prefixed(opponent=policy_state(self._opponent)) if self._opponent else {}
         return self.loop.state() | policy_state(self.loop.policy) | logs | own
 
     def status(self) -> Status:
@@ -125,11 +127,12 @@ class Trainer:
 
         if earlier:
             inheritance.inherit(algorithm, config, earlier)
-        if not saved and not env.repeatable():
-            _log.warning(
-                "the environment gave different episodes for the same seed and actions, so this "
-                "run cannot be repeated or resumed exactly; have reset(seed=…) seed all its draws"
-            )
+        if not saved:
+            _warn_of_faults(env)
+        self._opponent = None
+        if config.opponent:
+            kept = under("opponent", saved) or inheritance.fixed_run(config, env.team).state
+            self._opponent = load_policy(kept, config.encoder)
         if not (fixed := inheritance.fixed_agents(config, env.team)):
             if not env.team.zero_sum:
                 return Loop(env, algorithm, config.seed)
@@ -206,6 +209,19 @@ class Trainer:
             where = f"episode {self._saved.episodes} in {self._folder.path}"
             return f"The checkpoint of {where} is kept."
         return "No checkpoint had been saved yet."
+
+
+def _warn_of_faults(env: Env) -> None:
+    if not env.repeatable():
+        _log.warning(
+            "the environment gave different episodes for the same seed and actions, so this "
+            "run cannot be repeated or resumed exactly; have reset(seed=…) seed all its draws"
+        )
+    if env.has_still_pictures():
+        _log.warning(
+            "the agents' pictures hardly changed in random play; some of PettingZoo's games draw "
+            """them only with --env_kwargs='{"render_mode": "rgb_array"}'"""
+        )
 
 
 def _crossed(before: int, now: int, every: int) -> bool:

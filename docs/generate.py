@@ -79,7 +79,9 @@ def picture(name: str) -> Image.Image:
     """A scenario after one step, so that its messages show."""
     env = mpe_envs.parallel_env(name, render_mode="rgb_array")
     env.reset(seed=2)
-    env.step({agent: i % int(env.action_space(agent).n) for i, agent in enumerate(env.agents)})
+    env.step(
+        {agent: i % int(vars(env.action_space(agent))["n"]) for i, agent in enumerate(env.agents)}
+    )
     frame = env.render()
     assert frame is not None
     return Image.fromarray(frame)

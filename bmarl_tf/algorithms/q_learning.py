@@ -11,6 +11,7 @@ import tensorflow as tf
 from bmarl_tf.algorithms.off_policy import OffPolicy
 from bmarl_tf.algorithms.settings import MixingSettings, QSettings
 from bmarl_tf.envs.team import Team
+from bmarl_tf.errors import UserError
 from bmarl_tf.networks.mixers import Mixer
 from bmarl_tf.ops import distributions, losses
 from bmarl_tf.ops.graphs import merged
@@ -104,7 +105,11 @@ class MixingQLearning(QLearning):
     as_team = True
 
     def make_mixers(self) -> list[Any]:
-        team = self.team
+        if (team := self.team).zero_sum:
+            raise UserError(
+                "a mixer learns one value for the whole team, and this game's rewards cancel; "
+                "use iql, or an actor-critic"
+            )
         self.mixer: Mixer = self.settings.mixer()
         size = team.state_size or team.size * team.obs_dim
         return [self.mixer.model(team.size, size) for _ in range(2)]

@@ -7,21 +7,22 @@ from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.evaluation.arena import Arena
 from bmarl_tf.evaluation.duels import Duels
+from bmarl_tf.networks.policy import Policy
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.loop import Loop
 from bmarl_tf.training.metrics import RATES, summarise
 from bmarl_tf.training.table import Table
 
-_SCORES = ("reward_per_", "return_std", "team_", "episode_length", "info_", *RATES)
+_SCORES = ("reward_", "return_std", "entropy", "team_", "episode_length", "info_", *RATES)
 
 
 class Evaluator:
     """Plays the same starts each time, and the policy as it would be stored."""
 
-    def __init__(self, config: Config, loop: Loop) -> None:
+    def __init__(self, config: Config, loop: Loop, opponent: Policy | None = None) -> None:
         self._config, self._loop = config, loop
         self._arena: Arena | None = None
-        self._opponent = inheritance.opponent_of(config, loop.env.team)
+        self._opponent = opponent
         self.rows = Table()
 
     def evaluate(self, seconds: float) -> bool:

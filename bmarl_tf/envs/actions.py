@@ -8,19 +8,18 @@ continuous entry. This turns such rows into the environment's actions and back. 
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from bmarl_tf.envs.nests import Path, at, from_lists, nested, parts_of, spelled
+from bmarl_tf.envs.nests import Path, at, from_lists, nested, parts_of
 
 MAX_COMBINATIONS = 4096  # of several choices that are taken as one
 MAX_OUTPUTS = 65_536
-MASK = "action_mask"
 _FAR = 1e30  # A bound beyond this stands for none.
-_NEAR_ONE = 1 - 1e-6
+NEAR_ONE = 1 - 1e-6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,20 +66,7 @@ class Part:
             return xp.argmin(xp.abs(xp.expand_dims(values, -1) - grid), -1)
         centre, reach, _, _ = self._affine
         unit = (values - centre) / np.maximum(reach, np.float32(1e-30))
-        return xp.where(self.bounded, xp.arctanh(xp.clip(unit, -_NEAR_ONE, _NEAR_ONE)), unit)
-
-    def allowed(self, mask: Any) -> list[np.ndarray]:
-        """A mask for each entry, from a list of those or from the same joined end to end."""
-        sizes, name = list(self.sizes), spelled(MASK, self.path)
-        if mask is None:
-            return [np.ones(size, bool) for size in sizes]
-        if _is_listed(mask) and len(sizes) > 1:
-            masks = [np.ravel(own) for own in mask]
-        elif np.size(mask) == sum(sizes):
-            masks = np.split(np.ravel(mask), self._starts[1:])
-        else:
-            masks = [np.ravel(mask)]
-        return _checked(masks, sizes, name)
+        return xp.where(self.bounded, xp.arctanh(xp.clip(unit, -NEAR_ONE, NEAR_ONE)), unit)
 
     @functools.cached_property
     def _levels(self) -> np.ndarray:
@@ -96,9 +82,12 @@ class Part:
         low, high = np.array([self.low, self.high])
         start = np.clip(0, np.minimum(low + 1, high), np.maximum(high - 1, low))
         middle = np.where(self.bounded, [(low + high) / 2, (high - low) / 2], [start, 1 + 0 * low])
+        if not self.is_float:
+            limits = np.iinfo("int8" if self.dtype == "bool" else self.dtype)
+            low, high = np.clip([low, high], max(limits.min, -(2**24)), min(limits.max, 2**24))
         near = np.array([low, high], np.float32)
         outside = np.array([near[0] < low, near[1] > high])
-        return np.float32([*middle, *np.where(outside, np.nextafter(near, near[::-1]), near)])
+        return np.array([*middle, *np.where(outside, np.nextafter(near, near[::-1]), near)], "f")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -235,7 +224,7 @@ class Actions:
                 np.testing.assert_allclose(part.values(own).ravel(), given[0], 1e-6, slack, False)
         except (AssertionError, LookupError, TypeError, ValueError):
             raise ValueError(f"action {action!r} is not one of its own; it has {self}") from None
-        return row[0] if self.factored else np.float32(row @ self.strides)
+        return row[0] if self.factored else (row @ self.strides).astype("f")
 
     def nested(self, values: Sequence[Any]) -> Any:
         """A value for each part, in the structure of the space."""
@@ -243,48 +232,12 @@ class Actions:
             return values[0]
         return nested([part.path for part in self.parts], values, self.tuples)
 
-    def is_joint(self, mask: Any) -> bool:
-        """Whether `mask` is one over all combinations of several entries."""
-        sizes = self.sizes
-        if self.is_nested or len(sizes) < 2 or not self.has_table or _is_listed(mask):
-            return False
-        if np.size(mask) == sum(sizes) == math.prod(sizes):
-            raise ValueError(f"{MASK} is ambiguous; give a tuple of one mask per component")
-        return np.size(mask) == math.prod(sizes)
-
-    def legal(self, mask: Any) -> np.ndarray:
-        """bool [slots], from a mask in the structure of the space, or one over all combinations."""
-        if not self.is_joint(mask):
-            masks = [own for p in self.parts if p.levels for own in p.allowed(_mask_of(p, mask))]
-            return self._joined(masks, self.factored)
-        [joint] = _checked([np.ravel(mask)], [len(self.indices)], MASK)
-        if not self.factored:
-            return joint
-        columns = zip(self.sizes, self.indices[joint].T, strict=True)
-        masks = [np.isin(np.arange(size), used) for size, used in columns]
-        if (self._joined(masks, False) != joint).any():
-            raise ValueError(
-                f"{MASK} ties its components together, and did not at the first reset; "
-                "give --factored_actions=false"
-            )
-        return self._joined(masks, True)
-
-    def _joined(self, masks: list[np.ndarray], factored: bool) -> np.ndarray:
-        if factored:
-            return np.concatenate([*masks, np.ones(self.continuous, bool)])
-        return np.ravel(functools.reduce(np.logical_and.outer, masks))
-
     def __str__(self) -> str:
         if self.factored:
             counts = {"separate choices": len(self.sizes), "continuous components": self.continuous}
             return " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
         ends = (self.nested([table[i].tolist() for table in self.tables]) for i in (0, -1))
         return "{} actions ({} to {})".format(self.slots, *ends)
-
-
-def mask_in(container: Any) -> Any:
-    """The action mask in an observation or an info, if there is one."""
-    return container.get(MASK) if isinstance(container, (dict, Mapping)) else None
 
 
 def ranges_of(space: gymnasium.Space) -> tuple[tuple[int, int], ...]:
@@ -300,43 +253,16 @@ def _is_nest(space: gymnasium.Space) -> bool:
     return isinstance(space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple)
 
 
-def _is_listed(mask: Any) -> bool:
-    if isinstance(mask, np.ndarray):
-        return mask.ndim > 1
-    return isinstance(mask, tuple | list) and bool(np.shape(mask[:1])[1:])
-
-
-def _mask_of(part: Part, mask: Any) -> Any:
-    """A key that is left out, or is None, allows everything."""
-    for key in part.path:
-        if isinstance(mask, Mapping):
-            mask = mask.get(key)
-        elif isinstance(mask, tuple | list) and isinstance(key, int) and key < len(mask):
-            mask = mask[key]
-        elif mask is not None:
-            raise ValueError(f"{MASK} must be a dictionary or a tuple, like the action space")
-    if isinstance(mask, Mapping):
-        raise ValueError(f"{spelled(MASK, part.path)} is a dictionary, but that action is not")
-    return mask
-
-
-def _checked(masks: list[np.ndarray], sizes: list[int], name: str) -> list[np.ndarray]:
-    if [len(mask) for mask in masks] != sizes:
-        raise ValueError(f"{name} has sizes {[len(mask) for mask in masks]}, not {sizes}")
-    if not all(((mask == 0) | (mask == 1)).all() for mask in masks):
-        raise ValueError(f"{name} holds something other than 0 and 1")
-    # Where nothing is allowed the first is taken, as Gymnasium's `sample` does.
-    return [mask == 1 if mask.any() else np.arange(len(mask)) == 0 for mask in masks]
-
-
 def _part(path: Path, space: gymnasium.Space, bins: int) -> Part:
     levels: list[Any]
     if isinstance(space, gymnasium.spaces.Box):
         if not bins:
-            bounds = (
-                np.clip(np.ravel(x).astype(float), -_FAR, _FAR) for x in (space.low, space.high)
+            # An integer type has no infinity. Beyond 2**24 a float32 no longer counts in ones.
+            far = _FAR if space.dtype.kind == "f" else 2**24
+            bounds = (np.ravel(x).astype(float) for x in (space.low, space.high))
+            low, high = (
+                tuple(np.where(abs(x) < far, x, np.sign(x) * _FAR).tolist()) for x in bounds
             )
-            low, high = (tuple(x.tolist()) for x in bounds)
             return Part(path, space.shape, str(space.dtype), (), low, high)
         if not space.is_bounded():
             raise ValueError(f"action space {space} is unbounded, so it cannot be cut into bins")

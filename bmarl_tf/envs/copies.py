@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmarl_tf import plugins
-from bmarl_tf.envs import global_state, results, sources
-from bmarl_tf.envs.actions import mask_in
+from bmarl_tf.envs import global_state, masks, results, sources
+from bmarl_tf.envs.masks import mask_in
 from bmarl_tf.envs.results import EVERYONE, BadResultError
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team, role_of
 from bmarl_tf.envs.turn_taking import TurnTaking
 from bmarl_tf.errors import EnvError, UserError
+
+_MOST_ROLES = 32  # Beyond this, names say nothing of roles, and as many networks would be slow.
 
 
 class Steps(NamedTuple):
@@ -55,7 +57,9 @@ def describe(env: Any, settings: EnvSettings) -> Team:
     alike: dict[Spaces, Spaces] = {}  # Like agents then share what their spaces have worked out.
     spaces = [alike.setdefault(own, own) for own in spaces]
     roles = tuple(map(role_of, names))
-    return Team(names, roles, tuple(spaces), turn_based=isinstance(env, TurnTaking))
+    turns = isinstance(env, TurnTaking)
+    across = turns or len(set(roles)) > _MOST_ROLES
+    return Team(names, roles, tuple(spaces), turn_based=turns, shares_across_roles=across)
 
 
 def _with_joint_masks(team: Team, env: Any) -> Team:
@@ -69,7 +73,7 @@ def _with_joint_masks(team: Team, env: Any) -> Team:
         spaces = team.spaces[team.index[str(agent)]]
         for mask in map(mask_in, (observations[agent], infos.get(agent))):
             with contextlib.suppress(ValueError):  # The first real reset says what is wrong.
-                joint |= {spaces} if spaces.actions.is_joint(mask) else set()
+                joint |= {spaces} if masks.is_joint(spaces.actions, mask) else set()
     numbered = {s: Spaces(s.leaves, dataclasses.replace(s.actions, factored=False)) for s in joint}
     return dataclasses.replace(team, spaces=tuple(numbered.get(own, own) for own in team.spaces))
 
@@ -171,7 +175,7 @@ class Copies:
         decoded = np.full(actions.shape[:2], None).tolist()
         for kind, members in self._kinds.items():
             where = np.nonzero((actions[..., 0] >= 0) & members)
-            own = kind.decode(actions[where][:, bool(self.team.components) :])
+            own = kind.decode(actions[where][:, 1:] if self.team.components else actions[where])
             for copy, index, action in zip(*(x.tolist() for x in where), own, strict=True):
                 decoded[copy][index] = action
         places = self._index.items()
@@ -219,6 +223,8 @@ class Copies:
             self._look(copy, live, [a for a in movers if a not in terminated], observations, infos)
             self._read_state(copy)
             return
+        if live and isinstance(env, TurnTaking):
+            observations = env.observations()
         last = [a for a in playing - terminated if a in observations and a in index]
         self._look(copy, last, [], observations, infos)
         with contextlib.suppress(Exception):  # With nobody left, the one before may have to serve.
@@ -276,10 +282,7 @@ class Copies:
         try:
             row = spaces.flatten(observation, self.team.has_pixels)
             self._now.observation[copy, index, : len(row)] = row
-            for place, container in (("observation", observation), ("info", info)):
-                if spaces.actions.sizes and (mask := mask_in(container)) is not None:
-                    legal[: spaces.actions.slots] = spaces.actions.legal(mask)
-                    self.team.masks[str(agent)] = place
-                    break
+            if place := masks.read(spaces.actions, observation, info, legal):
+                self.team.masks[str(agent)] = place
         except ValueError as error:
             raise BadResultError(f"{agent}'s {error}") from None

@@ -79,6 +79,10 @@ class Env(abc.ABC):
         """Whether one agent's gain appears to be the others' loss."""
         return False
 
+    def has_still_pictures(self) -> bool:
+        """Whether the agents' pictures appear not to be drawn."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Frees the copies."""
 

@@ -29,8 +29,9 @@ from matplotlib.figure import Figure
 
 from bmarl_tf import plugins
 from bmarl_tf.envs import sources
-from bmarl_tf.envs.actions import Actions, mask_in
+from bmarl_tf.envs.actions import Actions
 from bmarl_tf.envs.env import CompiledEnv, TimeStep
+from bmarl_tf.envs.masks import mask_in
 from bmarl_tf.envs.results import EVERYONE
 from bmarl_tf.envs.settings import SMAX, EnvSettings
 from bmarl_tf.envs.spaces import Spaces

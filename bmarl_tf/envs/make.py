@@ -63,7 +63,7 @@ def make_env(settings: EnvSettings, team: Team | None = None, run: object = "the
         elif env.team.size > 1 and (
             settings.zero_sum == "true" or (settings.zero_sum == "auto" and env.is_zero_sum())
         ):
-            env.team = dataclasses.replace(env.team, zero_sum=True)
+            env.team = dataclasses.replace(env.team, zero_sum=True, shares_across_roles=True)
         unless_usable.pop_all()
     if settings.common_reward:
         env = wrappers.CommonReward(env)

@@ -12,8 +12,8 @@ def parts_of(space: gymnasium.Space, path: Path = ()) -> Iterator[tuple[Path, gy
     """The space itself, and then every space inside it."""
     yield path, space
     if isinstance(space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple):
-        is_dict = isinstance(space, gymnasium.spaces.Dict)
-        for key, part in space.items() if is_dict else enumerate(space):  # type: ignore
+        parts = space.spaces
+        for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
             yield from parts_of(part, (*path, key))
 
 

@@ -21,7 +21,7 @@ def unpacked(observation: tf.Tensor, team: Team) -> tf.Tensor:
     def leaves(spaces: Spaces) -> list[tf.Tensor]:
         found, end = [], 0
         for leaf in spaces.leaves:
-            own = observation[..., end : (end := end + leaf.size * (1 if leaf.is_bytes else 4))]
+            own = observation[..., end : (end := end + leaf.stored_bytes)]
             if not leaf.is_bytes:
                 own = tf.bitcast(tf.reshape(own, [-1, team.size, leaf.size, 4]), tf.float32)
             found.append(tf.cast(own, tf.float32))

@@ -2,9 +2,8 @@
 
 import array
 import functools
-import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
@@ -12,16 +11,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from bmarl_tf.envs import probes
 from bmarl_tf.envs.copies import Copies, Steps
 from bmarl_tf.envs.env import Action, Env, TimeStep
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.envs.workers import Workers
 
 MAX_INFOS = 64
-_PROBE_STEPS, _STACKED_FRAMES = 20, 4
-# A game is zero-sum after this many rewarded steps that sum to 0, or after two of them in all the
-# steps that it is given. A board game may take hundreds of turns, and end in a draw.
-_ZERO_SUM_PROOF, _ZERO_SUM_STEPS, _ZERO_SUM_TURNS = 30, 300, 10_000
 
 _log = logging.getLogger(__name__)
 
@@ -103,53 +99,17 @@ class PythonEnv(Env):
         return lost & ~saved["final"]
 
     def repeatable(self) -> bool:
-        """Plays the first copy twice, from the same seeds and with the same actions."""
-
-        def course() -> list[tuple[bytes, bytes]]:
-            steps = itertools.islice(self._at_random(), _PROBE_STEPS)
-            return [(now.observation[0].tobytes(), now.reward[0].tobytes()) for now in steps]
-
-        first = course()
-        # The first few may differ all the same, as a stack of frames fills.
-        if self.team.has_pixels and len({seen for seen, _ in first}) <= _STACKED_FRAMES:
-            self._warn(
-                "the agents' pictures hardly changed in random play; PettingZoo's games draw them "
-                """only with --env_kwargs='{"render_mode": "rgb_array"}'"""
-            )
-        return first == course()
+        return probes.repeatable(self._copies, self.copies)
 
     def is_zero_sum(self) -> bool:
-        """Plays the first copy at random, until the rewards of a step do not cancel."""
-        most, rewarded = _ZERO_SUM_TURNS if self.team.turn_based else _ZERO_SUM_STEPS, 0
-        for now in itertools.islice(self._at_random(), most):
-            if abs(now.reward[0].sum()) > 1e-5 * (size := np.abs(now.reward[0]).sum()):
-                return False
-            if (rewarded := rewarded + bool(size)) == _ZERO_SUM_PROOF:
-                break
-        return rewarded > 1
+        return probes.is_zero_sum(self._copies, self.copies)
+
+    def has_still_pictures(self) -> bool:
+        return self.team.has_pixels and probes.is_still(self._copies, self.copies)
 
     def close(self) -> None:
         self._graph_thread.shutdown()
         self._copies.close()
-
-    def _at_random(self) -> Iterator[Steps]:
-        """The same endless random play of the first copy at each call."""
-        rng, team, action = np.random.default_rng(0), self.team, self._idle.copy()
-        now, episode = None, np.zeros(self.copies, int)
-        while True:
-            seeds = np.full(self.copies, -1)
-            if now is None or now.final[0]:
-                seeds[0], episode = rng.integers(2**31), episode + 1
-            yield (now := self._copies.step(action, seeds, episode))
-            scores = now.legal[0] * (1 + rng.random(now.legal[0].shape))
-            action[0, :, 0] = np.where(
-                now.present[0], 0 if team.components else scores.argmax(1), -1
-            )
-            for row, own, spaces in zip(action[0], scores, team.spaces, strict=True):
-                if team.components:
-                    *options, _ = np.split(own, np.cumsum(spaces.actions.choices, dtype=int))
-                    row[1:] = rng.normal(size=team.components)
-                    row[1 : 1 + len(options)] = [each.argmax() for each in options]
 
     def _allows(self, legal: np.ndarray, action: np.ndarray) -> np.ndarray:
         """Whether each agent's choices are legal, bool [C, N]."""

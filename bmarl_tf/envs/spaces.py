@@ -14,7 +14,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from bmarl_tf.envs.actions import MASK, Actions, ranges_of
+from bmarl_tf.envs.actions import Actions, ranges_of
+from bmarl_tf.envs.masks import MASK
 from bmarl_tf.envs.nests import Path, at, from_lists, parts_of, spelled
 
 SHORTEST_SIDE = 16  # of a picture
@@ -36,6 +37,10 @@ class Leaf:
     @property
     def is_bytes(self) -> bool:
         return self.picture == "uint8"
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.size * (1 if self.is_bytes else 4)
 
     def flatten(self, observation: Any) -> np.ndarray:
         """[size], as uint8 for a picture of that type, and as float32 otherwise."""
@@ -102,7 +107,7 @@ class Spaces:
 
     @functools.cached_property
     def obs_bytes(self) -> int:
-        return sum(leaf.size * (1 if leaf.is_bytes else 4) for leaf in self.leaves)
+        return sum(leaf.stored_bytes for leaf in self.leaves)
 
     def fits(self, other: "Spaces") -> bool:
         """Whether they are equal but for being pictures, which a run of format 2 does not know."""

@@ -37,6 +37,7 @@ class Team:
     state_keys: tuple[str, ...] = ()  # if that state is a dictionary
     turn_based: bool = False
     zero_sum: bool = False
+    shares_across_roles: bool = False  # whether like spaces are enough to share networks
 
     @classmethod
     def plain(
@@ -56,7 +57,7 @@ class Team:
         spaces = tuple(map(Spaces.from_json, data["spaces"]))
         names = tuple(data["agents"]), tuple(data["roles"])
         state = data["state_size"], tuple(data["state_keys"])
-        kind = data["turn_based"], data["zero_sum"]
+        kind = data["turn_based"], data["zero_sum"], data["shares_across_roles"]
         return cls(*names, spaces, data["episode_length"], data["masks"], *state, *kind)
 
     def to_json(self) -> str:
@@ -148,7 +149,8 @@ class Team:
     def as_in(self, other: "Team") -> "Team":
         """This team in the order and the form of `other`, which it fits."""
         roles = tuple(self.roles[self.index[agent]] for agent in other.agents)
-        taken = {k: getattr(other, k) for k in ("agents", "spaces", "turn_based", "zero_sum")}
+        names = "agents", "spaces", "turn_based", "zero_sum", "shares_across_roles"
+        taken = {name: getattr(other, name) for name in names}
         return dataclasses.replace(self, roles=roles, **taken)
 
     def members(self, role: str, setting: str) -> list[str]:

@@ -32,6 +32,10 @@ class TurnTaking(pettingzoo.ParallelEnv):
         self._env.step(action)
         return self._until_next_turn({mover: 0.0} | self._env.rewards)
 
+    def observations(self) -> dict:
+        """Those of all agents in the game, for when it is cut short."""
+        return {agent: self._env.observe(agent) for agent in self._env.agents}
+
     def state(self) -> Any:
         return self._env.state()
 

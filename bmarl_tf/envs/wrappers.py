@@ -55,6 +55,9 @@ class Wrapper(Env):
     def repeatable(self) -> bool:
         return self._env.repeatable()
 
+    def has_still_pictures(self) -> bool:
+        return self._env.has_still_pictures()
+
     def close(self) -> None:
         self._env.close()
 

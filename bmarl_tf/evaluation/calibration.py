@@ -38,7 +38,8 @@ def _covered(match: Match, episodes: int, seed: int) -> np.ndarray:
 def calibrate(match: Match, episodes: int, seed: int) -> dict[str, Any]:
     """The share of the critic's targets within each central interval, overall and by role.
 
-    Rewards have the faults that the run was trained under, as its noise model is of those.
+    Rewards have the faults that the run was trained under, as its noise model is of those. In a
+    zero-sum game the run plays itself, as it did in training, unless a role is named.
     """
     run, counts = match.run, _covered(match, episodes, seed)
 

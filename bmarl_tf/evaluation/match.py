@@ -7,9 +7,10 @@ from typing import Any
 from bmarl_tf.config import Config
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.errors import UserError
-from bmarl_tf.inheritance import opponent_of
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.run import Run, require_run
+from bmarl_tf.state import under
+from bmarl_tf.storage.policies import load_policy
 from mpe_envs import catalog
 
 _OUTSIDE_EPISODES, _BUNDLED_EPISODES = 100, 1000
@@ -66,7 +67,12 @@ class Match:
 
     def opponent(self) -> Policy | None:
         """That of `other_run`, or the one that training was scored against; None is chance."""
-        found = opponent_of(self.run.config, self.run.team, self.other_run)
+        found, kept = None, under("opponent", self.run.state)
+        if self.other_run:
+            self.other_run.team.require_fit(self.run.team, self.other_run.path)
+            found = self.other_run.team_policy
+        elif kept:
+            found = load_policy(kept, self.run.config.encoder)
         return found.with_epsilon(0.0, found.team.agents) if found and self.greedy else found
 
     def usual_episodes(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from bmarl_tf.envs.actions import MASK
+from bmarl_tf.envs.masks import MASK
 from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.networks import standalone
 from bmarl_tf.ops import distributions

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from bmarl_tf.envs.actions import MASK, Actions
+from bmarl_tf.envs.actions import Actions
+from bmarl_tf.envs.masks import MASK
 from bmarl_tf.exports.agents import Agent
 from bmarl_tf.networks import standalone
 from bmarl_tf.run import Run

@@ -10,15 +10,14 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import ops
 
-from bmarl_tf.envs.actions import Actions
+from bmarl_tf.envs.actions import NEAR_ONE, Actions
 from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops import distributions
 
-LOG_DEVIATIONS = (-5.0, 1.0)
+_MIDDLE, _REACH = -2.0, 3.0  # of the logarithm of a deviation
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-_NEAR_ONE = 1 - 1e-6
 
 
 class ActionDistribution(abc.ABC):
@@ -115,8 +114,8 @@ class _OneKind:
         self._actions, self._epsilon = actions, epsilon
         blocks = (distributions.blocks(x, actions.choices) for x in (outputs, legal))
         self._choices = [
-            _log_policy(*block, None if epsilon is None else epsilon[..., None])
-            for block in zip(*blocks, strict=True)
+            _log_policy(logits, allowed, None if epsilon is None else epsilon[..., None])
+            for logits, allowed in zip(*blocks, strict=True)
         ]
         self._normal = tfp.distributions.Normal(*mean_and_deviation(outputs, actions))
 
@@ -140,7 +139,7 @@ class _OneKind:
         # The mean log-slope of the tanh, by Gauss–Hermite quadrature.
         points = (normal.loc + np.float32(node) * normal.scale for node in _NODES)
         slopes = map(tfp.bijectors.Tanh().forward_log_det_jacobian, points)
-        shares = np.float32(_WEIGHTS / _WEIGHTS.sum())
+        shares = (_WEIGHTS / _WEIGHTS.sum()).astype("f")
         squashing = sum(share * slope for share, slope in zip(shares, slopes, strict=True))
         continuous = normal.entropy() + tf.where(self._actions.bounded, squashing, 0.0)
         return _total(*map(distributions.entropy, self._choices), continuous)
@@ -158,13 +157,14 @@ class _OneKind:
         mean, bounded, share = self._normal.loc, self._actions.bounded, self._epsilon
         uniform = tf.random.stateless_uniform(tf.shape(mean), seed, -1, 1)
         unit = (1 - share) * tf.where(bounded, tf.tanh(mean), mean) + share * uniform
-        moved = tf.where(bounded, tf.atanh(tf.clip_by_value(unit, -_NEAR_ONE, _NEAR_ONE)), unit)
+        moved = tf.where(bounded, tf.atanh(tf.clip_by_value(unit, -NEAR_ONE, NEAR_ONE)), unit)
         return tf.where(share > 0, moved, mean)
 
 
 def mean_and_deviation(outputs: tf.Tensor, actions: Actions) -> tuple[tf.Tensor, tf.Tensor]:
     """Those of the continuous components, [rows, continuous]. It also takes symbolic tensors."""
-    log_deviation = ops.clip(outputs[:, actions.slots : actions.outputs], *LOG_DEVIATIONS)
+    unbounded = outputs[:, actions.slots : actions.outputs]
+    log_deviation = ops.tanh((unbounded - _MIDDLE) / _REACH) * _REACH + _MIDDLE
     return outputs[:, sum(actions.choices) : actions.slots], ops.exp(log_deviation)
 
 
@@ -198,7 +198,7 @@ def only(team: Team, action: Action) -> tf.Tensor:
 
 def has_choice(team: Team, legal: tf.Tensor) -> tf.Tensor:
     """Whether the masks leave more than one action, bool [..., N]."""
-    fewest = np.int32([len(spaces.actions.choices) for spaces in team.spaces])
+    fewest = np.array([len(spaces.actions.choices) for spaces in team.spaces], np.int32)
     return tf.reduce_sum(tf.cast(legal, tf.int32), -1) > fewest
 
 

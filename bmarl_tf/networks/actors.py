@@ -14,7 +14,7 @@ from bmarl_tf.networks.encoders import (
 from bmarl_tf.networks.policy import Policy, Seat
 
 _FIRST_LOGITS = 0.01  # of their usual size, so that a normalised actor starts all but uniform
-_FIRST_LOG_DEVIATION = -0.5
+_FIRST_LOG_DEVIATION = -0.35
 
 
 def _remembered(inputs: dict, hidden: tf.Tensor, width: int, last_actions: int) -> tf.Tensor:

@@ -9,8 +9,6 @@ from keras import ops
 
 from bmarl_tf.envs.team import Team
 
-MOST_ROLES = 32
-
 
 class Sharing:
     """Agents with equal `kinds` share a network, which takes their rows as one batch."""
@@ -26,14 +24,10 @@ class Sharing:
 
     @classmethod
     def of(cls, team: Team, by_role: bool) -> "Sharing":
-        """A network per agent, or one for the agents of a role whose spaces agree.
-
-        The players of a game share whatever their roles, as do agents whose names give no few
-        roles.
-        """
+        """A network per agent, or one for the agents of a role whose spaces agree."""
         if not by_role:
             return cls(team.agents)
-        if team.turn_based or team.zero_sum or len(team.role_names) > MOST_ROLES:
+        if team.shares_across_roles:
             return cls(team.spaces)
         return cls(zip(team.roles, team.spaces, strict=True))
 

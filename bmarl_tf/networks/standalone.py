@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from bmarl_tf.envs.actions import MASK, Actions, Part
+from bmarl_tf.envs.actions import Actions, Part
+from bmarl_tf.envs.masks import MASK
 from bmarl_tf.envs.nests import Path
 from bmarl_tf.envs.spaces import Leaf, Spaces
 from bmarl_tf.networks.action_distributions import mean_and_deviation

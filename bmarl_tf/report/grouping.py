@@ -16,7 +16,10 @@ from bmarl_tf.training.metrics import SCORE_EPISODES
 
 CHECKPOINTS = 5  # per run; the default window is no longer than the gap between two
 
-_TASK = ("env", "env_kwargs", "action_bins", "max_episode_steps", "fixed_role", "fixed_from")
+_TASK = (
+    *("env", "env_kwargs", "action_bins", "max_episode_steps"),
+    *("fixed_role", "fixed_from", "opponent"),
+)
 _HARMLESS = ("seed", "threads", "workers", "checkpoint_every", "eval_every", "eval_episodes")
 
 

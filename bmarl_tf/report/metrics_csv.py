@@ -35,6 +35,7 @@ def infos(names: Collection[str]) -> list[str]:
 def used(names: Collection[str]) -> list[str]:
     """The names in a header that a report uses, which leaves out an algorithm's own metrics."""
     known = {*_REQUIRED, *_BY_ROLE, "team_reward_per_episode", "episode_length", *infos(names)}
+    known |= {"win_rate"}
     known |= {f"{name}_{role}" for name in _BY_ROLE for role in roles(names)}
     return [name for name in names if name in known]
 
@@ -100,8 +101,11 @@ def _in_order(path: Path, columns: dict[str, np.ndarray], log_every: int) -> dic
     return columns
 
 
-def read(path: Path, log_every: int) -> dict[str, np.ndarray]:
-    """The columns by name, in the order of episodes. A file that does not exist has no rows."""
+def read(path: Path, log_every: int | None = None) -> dict[str, np.ndarray]:
+    """The columns by name, in the order of episodes. A file that does not exist has no rows.
+
+    Without `log_every` the rows may be any number of episodes apart, as evaluations are.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
         reader = csv.reader(io.StringIO(text), skipinitialspace=True)
@@ -123,4 +127,5 @@ def read(path: Path, log_every: int) -> dict[str, np.ndarray]:
                 f"remove what is not a row of metrics, and {_HOW_TO_SAVE}"
             )
         cells += [""] * (len(names) - len(cells))
-    return _in_order(path, {name: _numbers(path, names, rows, name) for name in wanted}, log_every)
+    columns = {name: _numbers(path, names, rows, name) for name in wanted}
+    return _in_order(path, columns, log_every) if log_every else columns

@@ -115,6 +115,23 @@ def _with_returns(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return columns | derived
 
 
+def _against_opponent(
+    columns: dict[str, np.ndarray], evaluations: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """In a zero-sum game, the scores of the evaluations at each row, as training's are always 0."""
+    if "win_rate" not in evaluations:
+        return {}
+    order = np.argsort(evaluations[STEPS])
+    steps = np.append(0, evaluations[STEPS][order])
+    return {
+        name: np.interp(
+            columns[STEPS], steps, np.append(columns[name][0], evaluations[name][order])
+        )
+        for name in columns.keys() & evaluations
+        if "reward" in name or "return" in name
+    }
+
+
 def read(folder: RunFolder, name: str) -> Log:
     settings = folder.settings()
     budget = "steps" if "steps" in settings else "episodes"
@@ -122,6 +139,8 @@ def read(folder: RunFolder, name: str) -> Log:
         raise UserError(f"{folder.record} is damaged: it has no {min(missing)}")
     checkpointed = folder.reached() if budget == "steps" else (0, 0)
     columns = metrics_csv.read(folder.metrics, settings["log_every"])
+    if settings.get("zero_sum", "false") != "false" and len(columns[STEPS]):
+        columns |= _against_opponent(columns, metrics_csv.read(folder.evaluations))
     return Log(name, settings, _with_returns(columns), checkpointed)
 
 

@@ -48,7 +48,11 @@ def _from_format_2(settings: dict[str, Any]) -> dict[str, Any]:
     always: dict[str, Any] = {"linear_range": 10.0}
     always |= {"n_step": 1} if "head" in settings else {"td_lambda": 0.0, "last_action": False}
     always |= {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
-    always |= {"global_state": False, "factored_actions": False} if ":" in settings["env"] else {}
+    always |= (
+        {"global_state": False, "factored_actions": False, "zero_sum": "false"}
+        if ":" in settings["env"]
+        else {}
+    )
     return always | settings
 
 

@@ -174,7 +174,8 @@ def _team(text: str) -> Team:
         part = {"path": [], "shape": spaces["action_shape"], "dtype": spaces["action_dtype"]}
         part["levels"] = spaces["levels"]
         spaces["actions"] = {"parts": [part], "factored": False, "tuples": []}
-    added = {"state_size": 0, "state_keys": [], "turn_based": False, "zero_sum": False}
+    added: dict[str, Any] = {"state_size": 0, "state_keys": []}
+    added |= dict.fromkeys(["turn_based", "zero_sum", "shares_across_roles"], False)
     return Team.from_json(json.dumps(data | added))
 
 

@@ -101,7 +101,7 @@ def train_all(
         client.submit(
             task.train,
             f"{base}/{job.name}",
-            job.config.stored(),
+            job.given,
             topic,
             bool(worker_dir),
             pure=False,

@@ -35,6 +35,11 @@ class Job:
     def name(self) -> str:
         return self.folder.path.name
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """Its settings as JSON, less the defaults, which the run suits to its environment."""
+        return {k: v for k, v in self.config.stored().items() if k in self.config.given}
+
 
 def name_of(config: Config) -> str:
     """From all that decides a run's course, so any grid finds the runs that it shares."""
@@ -118,7 +123,8 @@ def _check(config: Config, teams: dict[str, Team], is_new: bool) -> None:
     from bmarl_tf import inheritance
     from bmarl_tf.envs.make import team_of
 
-    if (env := repr((config.env, config.env_kwargs, config.action_bins))) not in teams:
+    env = repr((config.env, config.env_kwargs, config.action_bins, config.factored_actions))
+    if env not in teams:
         teams[env] = team_of(config.of(EnvSettings))
     if is_new and inheritance.fixed_agents(config, teams[env]):
         inheritance.fixed_run(config, teams[env])

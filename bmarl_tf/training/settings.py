@@ -50,6 +50,8 @@ class RunSettings(Settings):
     def validate(cls, values: Mapping[str, Any]) -> None:
         if bool(values["fixed_role"]) != bool(values["fixed_from"]):
             raise UserError("fixed_role and fixed_from go together: a role, and a run's folder")
+        if values["opponent"] and values["fixed_role"]:
+            raise UserError("give opponent or fixed_role: a fixed role is scored against as it is")
         if values["prior_from"] and values["weights_from"]:
             raise UserError("give prior_from or weights_from: prior_from brings the weights too")
         if values["prior_from"] and not values.get("forgetting"):

@@ -34,7 +34,8 @@ LOGITS, MEAN, DEVIATION = [0.0, 1.0, 2.0, 0.0, 5.0], [0.5, -3.0], [0.4, 2.0]
 def mixed(rows, epsilon=None):
     """Its last option is masked."""
     team = Team(("a",), ("a",), (Spaces.of(Discrete(1), MIXED),))
-    outputs = tf.constant(np.tile([*LOGITS, *MEAN, *np.log(DEVIATION)], (rows, 1, 1)), tf.float32)
+    spread = 3 * np.arctanh((np.log(DEVIATION) + 2) / 3) - 2
+    outputs = tf.constant(np.tile([*LOGITS, *MEAN, *spread], (rows, 1, 1)), tf.float32)
     legal = tf.constant(np.tile(np.arange(7) != 4, (rows, 1, 1)))
     return Factored(team, outputs, legal, epsilon)
 
@@ -127,7 +128,7 @@ def test_each_format_acts_as_the_trainer_does(cockpit, format, tmp_path):
     np.testing.assert_allclose(pilot["greedy_action_speed"][0], greedy["pilot"]["speed"], 1e-5)
     assert pilot["greedy_action_gear"][0] == greedy["pilot"]["gear"]
     scores = (np.arctanh(pilot["action_speed"] / 20 - 1) - outputs[1, 3:5]) / np.exp(
-        outputs[1, 5:7]
+        3 * np.tanh((outputs[1, 5:7] + 2) / 3) - 2
     )
     assert np.abs(scores.mean(0)).max() < 0.15 and np.abs(np.cov(scores.T) - np.eye(2)).max() < 0.2
 

@@ -1,5 +1,7 @@
 """Turn-based environments, and zero-sum games."""
 
+import shutil
+
 import numpy as np
 import pytest
 import rich_toys
@@ -10,6 +12,7 @@ from bmarl_tf import Config, UserError
 from bmarl_tf.envs.copies import Copies
 from bmarl_tf.envs.make import make_env
 from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.report import reading
 
 TICTACTOE = "pettingzoo.classic.tictactoe_v3:env"
 NIM = {"env": "rich_toys:Nim", "hidden_size": 16, "critic_size": 16, "eval_every": 3000}
@@ -23,6 +26,18 @@ def test_each_move_is_a_step_and_the_loser_is_paid_on_the_winners_turn():
         assert now.legal[0, turn % 2].sum() == 9 - turn
         now = copies.step(np.where(now.present, square, -1)[..., None], -number, number)
     assert now.reward.tolist() == [[1, -1]] and now.final.all() and now.terminated.all()
+
+
+def test_a_game_that_is_cut_short_ends_for_nobody():
+    copies, number = (
+        Copies(EnvSettings(env=TICTACTOE, num_envs=1, max_episode_steps=3)),
+        np.ones(1, int),
+    )
+    now = copies.step(np.full((1, 2, 1), -1), number, number)
+    for square in range(3):
+        now = copies.step(np.where(now.present, square, -1)[..., None], -number, number)
+    assert now.final.all() and not now.terminated.any()
+    assert now.observation.sum(2).tolist() == [[3, 3]]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +65,8 @@ def test_self_play_finds_the_winning_moves_and_is_scored_against_chance(nim):
         seen = {"observation": heap, "action_mask": [1, 1]}
         assert nim.act({agent: seen}, greedy=True) == {agent: heap % 3}
     assert nim.evaluations["reward_per_episode"][-1] > 0.7
+    [log] = reading.find([nim.path])
+    assert log.columns["reward_per_episode"][-1] > 0.7
     scores = bmarl_tf.evaluate(nim, 200, greedy=True)
     # Chance stays on the winning line from 7 stones at two or three turns in a row.
     assert scores["win_rate_white"] == 1 and scores["opponent"] == "random"
@@ -82,6 +99,16 @@ def test_one_seat_can_be_fixed_by_name(tmp_path):
     assert run.evaluations["reward_per_episode_player_2"][-1] > 0
 
 
+@pytest.mark.long
+def test_a_run_keeps_its_own_copy_of_the_opponent(nim, tmp_path):
+    other = shutil.copytree(nim.path, tmp_path / "other")
+    run = bmarl_tf.train(Config(steps=1, opponent=str(other), **NIM), tmp_path / "run")
+    shutil.rmtree(other)
+    run = bmarl_tf.resume(run.path, steps=600)
+    assert run.evaluations["loss_rate_black"][-1] > 0.9
+    assert bmarl_tf.evaluate(run, 20, greedy=True)["loss_rate_black"] == 1
+
+
 def test_an_opponent_needs_a_zero_sum_game(nim, tmp_path):
     with pytest.raises(UserError, match="opponent is for zero-sum games"):
-        bmarl_tf.train(Config(steps=1, zero_sum="false", opponent=str(nim.path), **NIM), tmp_path)
+        bmarl_tf.train(Config(steps=1, zero_sum=False, opponent=str(nim.path), **NIM), tmp_path)

@@ -6,6 +6,7 @@ import tensorflow as tf
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple, flatten
 
 from bmarl_tf.envs.actions import Actions
+from bmarl_tf.envs.masks import legal_slots
 from bmarl_tf.envs.packing import packed, unpacked
 from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team, role_of
@@ -34,23 +35,25 @@ def test_bins_span_each_component():
 @pytest.mark.parametrize("mask", [([0, 1], [1, 0, 1]), [0, 1, 1, 0, 1], [0, 0, 0, 1, 0, 1]])
 def test_a_mask_is_per_component_joined_or_over_all_combinations(mask):
     actions = Actions.of(MultiDiscrete([2, 3]))
-    assert actions.tables[0][actions.legal(mask)].tolist() == [[1, 0], [1, 2]]
-    assert Actions.of(MultiDiscrete([2, 3]), 0, True).legal(mask).tolist() == [0, 1, 1, 0, 1]
+    assert actions.tables[0][legal_slots(actions, mask)].tolist() == [[1, 0], [1, 2]]
+    assert legal_slots(Actions.of(MultiDiscrete([2, 3]), 0, True), mask).tolist() == [0, 1, 1, 0, 1]
 
 
 def test_a_mask_that_ties_factored_choices_is_refused():
     with pytest.raises(ValueError, match="--factored_actions=false"):
-        Actions.of(MultiDiscrete([2, 3]), 0, True).legal([1, 0, 0, 0, 0, 1])
+        legal_slots(Actions.of(MultiDiscrete([2, 3]), 0, True), [1, 0, 0, 0, 0, 1])
 
 
 def test_masks_go_by_key_and_a_missing_key_allows_all():
     actions = Actions.of(Dict(a=Discrete(2), b=Box(0, 1, (1,)), c=Tuple([Discrete(3)] * 2)))
-    legal = actions.legal({"b": None, "c": (None, [0, 0, 1])})
+    legal = legal_slots(actions, {"b": None, "c": (None, [0, 0, 1])})
     assert legal.tolist() == [1, 1, 1, 1, 1, 0, 0, 1, 1]
     with pytest.raises(ValueError, match=r"action_mask\['a'\] has sizes \[3\], not \[2\]"):
-        actions.legal({"a": [1, 1, 1]})
+        legal_slots(actions, {"a": [1, 1, 1]})
+    with pytest.raises(ValueError, match="has the key 'A', which the action does not"):
+        legal_slots(actions, {"A": [1, 0]})
     with pytest.raises(ValueError, match="is a dictionary, but that action is not"):
-        Actions.of(Discrete(2)).legal({"a": [1, 1]})
+        legal_slots(Actions.of(Discrete(2)), {"a": [1, 1]})
 
 
 @pytest.mark.parametrize(
@@ -64,6 +67,7 @@ def test_masks_go_by_key_and_a_missing_key_allows_all():
         ),
         Box(-3.4e38, 3.4e38, ()),
         Box(-2, 7, (2, 2), np.int8),
+        Box(0, np.inf, (9,), np.int32),
         MultiBinary((4, 5)),
         Tuple([Dict({7: Discrete(3, start=-1), 8: Box(0, 40, (2,))}), MultiDiscrete([[2, 9]])]),
     ],
@@ -116,7 +120,7 @@ def test_pixels_take_a_byte_each_beside_vectors_that_lose_nothing():
 
 
 def test_an_empty_mask_leaves_the_first_action():
-    assert Actions.plain(3).legal([0, 0, 0]).tolist() == [True, False, False]
+    assert legal_slots(Actions.plain(3), [0, 0, 0]).tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +133,7 @@ def test_an_empty_mask_leaves_the_first_action():
 )
 def test_a_bad_mask_is_refused(action, mask, message):
     with pytest.raises(ValueError, match=message):
-        Actions.of(action).legal(mask)
+        legal_slots(Actions.of(action), mask)
 
 
 @pytest.mark.parametrize(
