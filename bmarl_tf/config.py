@@ -148,8 +148,11 @@ class Config:
         """Makes the part that the setting `name` picks, with its own settings first."""
         if not self._parts:
             return Config(**merged(self._values)).build(name, *arguments)
-        part = self._parts[name]
-        return plugins.imported(part.source, name)(self.of(part.settings), *arguments)
+        return self.picked(name)(self.of(self._parts[name].settings), *arguments)
+
+    def picked(self, name: str) -> Any:
+        """The class that the setting `name` picks."""
+        return plugins.imported(self._parts[name].source, name)
 
     def spent(self, episodes: int, steps: int) -> int:
         """Whichever of the two the `budget` is in."""

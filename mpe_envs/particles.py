@@ -72,7 +72,7 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
         position, landmarks, *draws = tf.split(
             tf.random.stateless_uniform([sum(rows), batch], seed), rows
         )
-        task = {}
+        task, silent = {}, tf.fill([agents, batch], SILENT)
         for (name, choice), uniform in zip(choices.items(), draws, strict=True):
             if choice.inverse:
                 task[name] = tf.argsort(uniform, axis=0)
@@ -83,7 +83,7 @@ class ParticleEnv(BatchedEnv[Scenario, World]):
             position=tf.reshape(2 * position - 1, [agents, 2, batch]),
             velocity=tf.zeros([agents, 2, batch]),
             landmarks=tf.reshape(scenery.spread * (2 * landmarks - 1), [scenery.count, 2, batch]),
-            symbol=(silent := tf.fill([agents, batch], SILENT)),
+            symbol=silent,
             task=task,
             step=tf.zeros([batch], tf.int32),
             valid=tf.ones([batch], tf.bool),

@@ -19,6 +19,7 @@ from bmarl_tf.errors import UserError
 from bmarl_tf.networks.pictures import channels_of, convolved, pictures_of
 from bmarl_tf.networks.settings import ENCODERS, NetworkSettings
 from bmarl_tf.networks.sharing import Sharing
+from bmarl_tf.ops.graphs import untouched
 from bmarl_tf.ops.moments import Moments, divisor
 from bmarl_tf.state import Stateful
 
@@ -161,6 +162,7 @@ class Encoders(Stateful):
         ):
             scaler.observe(observation[..., members, : spaces.obs_dim][present[..., members]])
 
+    @untouched
     def scaled(self, observation: tf.Tensor) -> list[tf.Tensor]:
         """Raw [batch, N, obs_dim] -> each network's scaled rows, without their padding."""
         observation = unpacked(observation, self.team)

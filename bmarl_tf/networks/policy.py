@@ -11,10 +11,8 @@ from bmarl_tf.envs.packing import unpacked
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.action_distributions import ActionDistribution, Factored, Numbered
 from bmarl_tf.networks.sharing import Sharing
+from bmarl_tf.ops.graphs import untouched
 from bmarl_tf.state import Stateful
-
-# AutoGraph, which a user's own `tf.function` turns on, has nothing to convert here and would warn.
-_untouched = tf.autograph.experimental.do_not_convert
 
 
 class Seat(NamedTuple):
@@ -73,7 +71,7 @@ class Policy(Stateful):
         changed = {agent: self.seats[agent]._replace(epsilon=epsilon) for agent in agents}
         return Policy(self.team, self.seats | changed)
 
-    @_untouched
+    @untouched
     def logits(
         self, observation: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -100,7 +98,7 @@ class Policy(Stateful):
         size = self.memory_size
         return sharing.join(logits), sharing.join(next_memories, size) if size else memory
 
-    @_untouched
+    @untouched
     def __call__(
         self, observation: tf.Tensor, legal: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -108,6 +106,7 @@ class Policy(Stateful):
         logits, memory = self.logits(observation, memory)
         return Numbered(self.team, logits, legal, self._epsilons()).log_policy, memory
 
+    @untouched
     def distribution(
         self, outputs: tf.Tensor, legal: tf.Tensor, exploring: bool = True
     ) -> ActionDistribution:

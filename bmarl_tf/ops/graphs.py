@@ -6,6 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+# AutoGraph, which a user's own `tf.function` turns on, has nothing to convert here and would warn.
+untouched = tf.autograph.experimental.do_not_convert
+
 
 def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
     """`tf.function`, without AutoGraph."""

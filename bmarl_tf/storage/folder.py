@@ -74,7 +74,7 @@ def inheriting(config: Config) -> Config:
     brought: dict[str, Any] = {}
     networks = ("linear_range", "last_action", "global_state", "factored_actions")
     for path, names in (
-        (config.opponent or config.fixed_from, networks[-1:]),
+        (config.outside and (config.opponent or config.fixed_from), networks[-1:]),
         (config.prior_from or config.weights_from, networks),
     ):
         earlier = RunFolder(path).settings() if path else {}

@@ -126,6 +126,7 @@ def _check(config: Config, teams: dict[str, Team], is_new: bool) -> None:
     env = repr((config.env, config.env_kwargs, config.action_bins, config.factored_actions))
     if env not in teams:
         teams[env] = team_of(config.of(EnvSettings))
+    config.picked("algorithm").require_fit(teams[env])
     if is_new and inheritance.fixed_agents(config, teams[env]):
         inheritance.fixed_run(config, teams[env])
     if is_new and (earlier := inheritance.earlier_run(config)):

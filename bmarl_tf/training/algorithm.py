@@ -15,21 +15,6 @@ from bmarl_tf.training.settings import AlgorithmSettings
 from bmarl_tf.training.trajectory import Trajectory
 
 
-def _require_numbered(team: Team) -> None:
-    for agent, actions in zip(team.agents, (own.actions for own in team.spaces), strict=True):
-        if actions.factored:
-            if actions.continuous:
-                remedy = "give --action_bins=5, say, to cut each component into five values"
-            elif actions.has_table:
-                remedy = "give --factored_actions=false"
-            else:
-                remedy = f"it takes up to {MAX_COMBINATIONS:,} combinations, so use fewer"
-            raise UserError(
-                f"{agent}'s action has {actions}, and this algorithm needs a list of actions to "
-                f"choose from; {remedy}, or use a PPO learner"
-            )
-
-
 class Algorithm(Stateful, abc.ABC):
     """Owns its networks, gives its policy, and learns from trajectories.
 
@@ -48,10 +33,25 @@ class Algorithm(Stateful, abc.ABC):
     warming_up = False
 
     def __init__(self, settings: Any, team: Team) -> None:
-        if not self.takes_components:
-            _require_numbered(team)
+        self.require_fit(team)
         self.settings, self.team = settings, team
         self.encoders = Encoders(settings, team)
+
+    @classmethod
+    def require_fit(cls, team: Team) -> None:
+        """Raises a UserError if it cannot learn in the environment of `team`."""
+        for agent, actions in zip(team.agents, (own.actions for own in team.spaces), strict=True):
+            if actions.factored and not cls.takes_components:
+                if actions.continuous:
+                    remedy = "give --action_bins=5, say, to cut each component into five values"
+                elif actions.has_table:
+                    remedy = "give --factored_actions=false"
+                else:
+                    remedy = f"it takes up to {MAX_COMBINATIONS:,} combinations, so use fewer"
+                raise UserError(
+                    f"{agent}'s action has {actions}, and this algorithm needs a list of actions "
+                    f"to choose from; {remedy}, or use a PPO learner"
+                )
 
     @abc.abstractmethod
     def learn(self, trajectory: Trajectory) -> dict[str, float]:

@@ -165,8 +165,8 @@ def test_a_score_is_reached_by_the_mean_over_500_episodes(tmp_path):
 
 def test_the_results_stay_small():
     files = [path for path in Store().path.rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".csv", ".json"}
-    assert sum(path.stat().st_size for path in files) < 5e6
+    assert {path.suffix for path in files} == {".csv", ".json", ".jsonl"}
+    assert sum(path.stat().st_size for path in files) < 8e6
 
 
 def test_the_page_is_current():

@@ -42,8 +42,9 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, memory, tm
     if algorithm == "mad3pg":  # Under the defaults it is still short of 0.9 after 1,200 episodes.
         doors |= {"n_step": 1, "linear_range": 10}
     slow = recurrent or usual.epsilon or algorithm in ("maddpg", "mad3pg")
-    episodes = (1200 if slow else 600) * (4 if usual.epochs else 1)
-    doors |= {"rollout_length": 8} if usual.epochs else {}
+    episodes = (1200 if slow else 600) * (2 if usual.epochs else 1)
+    # With less entropy the two settle on the doors of only two of the three cues.
+    doors |= {"rollout_length": 8, "entropy_bonus": 0.1} if usual.epochs else {}
     config = quick(
         algorithm, episodes=episodes, checkpoint_every=episodes - 100, num_envs=20, **doors
     )

@@ -124,7 +124,8 @@ def test_a_replay_too_large_is_refused_with_its_size_and_leaves_no_folder(tmp_pa
     with pytest.raises(
         bmarl_tf.UserError, match=r"[56],\d+\.\d GiB of it is for a replay of 10,000,000,000"
     ):
-        train.main([f"--run_dir={tmp_path / 'run'}", "--buffer_size=1e10", "--steps=1e11"])
+        flags = "--algorithm=bmarl", "--buffer_size=1e10", "--steps=1e11"
+        train.main([f"--run_dir={tmp_path / 'run'}", *flags])
     assert not list(tmp_path.iterdir())
 
 

@@ -54,7 +54,7 @@ def test_a_dry_run_lists_each_distinct_run_once(tmp_path, capsys):
         (['--grid={"gamma": 0.9}'], "needs a list"),
         (['--grid={"env_kwargs": [{}, {"pair": 2}]}'], "unknown parameter 'pair'"),
         (["--fixed_role=all", "--fixed_from=x"], "leaves nobody to learn"),
-        (["--env=toys:Shapes"], "action_bins"),
+        (["--env=toys:Shapes", "--algorithm=iql"], "action_bins"),
         (["--seeds=3-1"], "numbers and ranges"),
         (["--seeds=0-99999", "--algorithms=iql,vdn"], "limit is 100,000"),
     ],
