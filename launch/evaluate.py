@@ -70,14 +70,18 @@ def _describe(mean: float | None, interval: list[float] | None) -> str:
 def _print(result: dict[str, Any]) -> None:
     trained = "after {trained_episodes:,} episodes and {trained_steps:,} steps".format(**result)
     print(f"{result['algorithm']} on {result['env']}, {trained}")
+    scores, each = {"all agents": result, **result["roles"]}, ""
+    if sides := [side for side in result["roles"] if f"win_rate_{side}" in result]:
+        scores = {side: scores[side] for side in sides}
     if result["opponent"]:
         print(f"It takes each side in turn, and its opponent is {result['opponent']}.")
-    print(
-        "Reward per agent over {episodes:,} fresh episodes ({confidence:.0%} intervals):".format(
-            **result
-        )
-    )
-    scores = {"all agents": result, **result["roles"]}
+        scores, each = {"mean": result} | scores, " for each side"
+    if result["random_role"]:
+        print(f"At random: {result['random_role']}.")
+    if result["other_role"]:
+        print("From {other_run}: {other_role}.".format(**result))
+    count = f"{result['episodes']:,} fresh episodes{each}"
+    print(f"Reward per agent over {count} ({result['confidence']:.0%} intervals):")
     line = f"  {{:<{max(map(len, scores)) + 2}}}{{:<36}}{{}}"
     print(line.format("", "per step", "per episode"))
     for name, score in scores.items():
@@ -87,7 +91,10 @@ def _print(result: dict[str, Any]) -> None:
                 name, step, _describe(score["reward_per_episode"], score["episode_interval"])
             )
         )
-    shown = "team_", "episode_length", "info_", *RATES
+    for side in sides:
+        won, lost = (result[f"{name}_{side}"] for name in RATES)
+        print(f"{side} wins {won:.1%} of games, and loses {lost:.1%}.")
+    shown = ("episode_length", "info_") if sides else ("team_", "episode_length", "info_")
     more = (name for name in result if name.startswith(shown))
     print(", ".join(f"{name} {result[name]:.4g}" for name in more))
 

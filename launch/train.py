@@ -44,7 +44,7 @@ def _print_scores(run: Any) -> None:
         score, episodes = recent_mean(run.metrics, column, window)
         roles = ", ".join(
             f"{role} {recent_mean(run.metrics, f'{column}_{role}', window)[0]:.3f}"
-            for role in run.team.groups
+            for role in run.team.sides or run.team.role_names
         )
         print(f"{title} over the last {episodes:,} episodes: {score:.3f} ({roles})")
     if "win_rate" in run.evaluations:

@@ -8,6 +8,7 @@ import time
 import warnings
 
 from bmarl_tf.callbacks.status import Status
+from bmarl_tf.envs.team import Team
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # A notebook without ipywidgets gets the text bar.
@@ -18,12 +19,11 @@ _ROUNDS_NEEDED = 15
 _ROUNDS_REMEMBERED = 200
 
 
-def _scores(row: dict[str, float]) -> list[str]:
-    """The return, or each role's where they differ, and the episodes' length."""
+def _scores(row: dict[str, float], team: Team) -> list[str]:
+    """The return, or each side's or role's where they differ, and the episodes' length."""
     if not row:
         return []
-    prefix = "reward_per_episode_"
-    roles = {k.removeprefix(prefix): f"{v:.4g}" for k, v in row.items() if k.startswith(prefix)}
+    roles = {k: f"{row[f'reward_per_episode_{k}']:.4g}" for k in team.sides or team.role_names}
     alike = len(set(roles.values())) == 1
     shown = [f"{row['reward_per_episode']:.4g}"] if alike else map(" ".join, roles.items())
     return [f"return {' '.join(shown)}", f"length {row['episode_length']:.4g}"]
@@ -73,7 +73,10 @@ class Progress:
 
     def __call__(self, status: Status) -> None:
         now, spent = time.monotonic(), min(status.spent, self._total)
-        news, pace = _scores(status.metrics), self._pace.seconds_each(now, spent)
+        news, pace = (
+            _scores(status.metrics, status.algorithm.team),
+            self._pace.seconds_each(now, spent),
+        )
         if status.evaluation:
             news.append(f"evaluated {status.evaluation['reward_per_episode']:.4g}")
         if pace:

@@ -234,8 +234,8 @@ class Actions:
 
     def __str__(self) -> str:
         if self.factored:
-            counts = {"separate choices": len(self.sizes), "continuous components": self.continuous}
-            return " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+            counts = {"discrete choice": len(self.sizes), "continuous component": self.continuous}
+            return " and ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n)
         ends = (self.nested([table[i].tolist() for table in self.tables]) for i in (0, -1))
         return "{} actions ({} to {})".format(self.slots, *ends)
 

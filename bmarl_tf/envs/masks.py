@@ -94,7 +94,7 @@ def _mask_of(part: Part, mask: Any, actions: Actions) -> Any:
         if isinstance(mask, Mapping):
             known = {p.path[depth] for p in actions.parts if p.path[:depth] == part.path[:depth]}
             for stray in mask.keys() - known:
-                raise ValueError(f"{MASK} has the key {stray!r}, which the action does not")
+                raise ValueError(f"{MASK} has the key {stray!r}; the action has {sorted(known)}")
             mask = mask.get(key)
         elif isinstance(mask, tuple | list) and isinstance(key, int) and key < len(mask):
             mask = mask[key]

@@ -21,7 +21,8 @@ def normalise(name: str) -> str:
         return catalog.resolve(name)
     except ValueError as error:
         raise ValueError(
-            f"{error} Others are written {SMAX}, module:function, or module:id for Gymnasium."
+            f"{error} Others are written {SMAX}, module:function as in "
+            "pettingzoo.classic.tictactoe_v3:env, or module:id for Gymnasium."
         ) from None
 
 

@@ -161,8 +161,8 @@ def _leaves(space: gymnasium.Space) -> Iterator[Leaf]:
             own, kinds.Box | kinds.MultiBinary | kinds.Discrete | kinds.MultiDiscrete
         ):
             raise ValueError(
-                f"observation space {own} has no fixed size; use Box, Discrete, MultiDiscrete or "
-                "MultiBinary, or a Dict or Tuple of them"
+                f"{spelled('observation space', path)} {own!s:.60} has no fixed size; use Box, "
+                "Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them"
             )
         shape = tuple(map(int, own.shape or ()))
         yield Leaf(path, shape, ranges_of(own), str(own.dtype) * _is_picture(own))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bmarl_tf.envs.settings import EnvSettings
+from bmarl_tf.envs.team import Team
 from bmarl_tf.evaluation.arena import ROWS, Arena
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.seeds import Purpose
@@ -18,11 +19,20 @@ def lineups(policy: Policy, opponent: Policy | None) -> dict[str, Policy]:
     return {side: others.with_seats(policy, own) for side, own in team.sides.items()}
 
 
+def outcomes(records: Records, team: Team) -> Records:
+    """Whether each side won and lost each episode: whether its return is above or below 0."""
+    signs = dict(zip(RATES, (1, -1), strict=True))
+    return {
+        f"{name}_{side}": sign * records[f"reward/{side}"] > 0
+        for name, sign in signs.items()
+        for side in team.sides
+    }
+
+
 class Duels(Arena):
     """Plays its episodes once for each side.
 
-    A record has each side's figures from the episode in which `policy` played that side. A win is
-    a return above 0, and a loss one below.
+    A record has each side's figures from the episode in which `policy` played that side.
     """
 
     def __init__(
@@ -47,7 +57,7 @@ class Duels(Arena):
         for kind in ("reward", "steps"):
             own = {f"{kind}/{side}": played[side][f"{kind}/{side}"] for side in played}
             records |= {f"{kind}/{team.roles[0]}": sum(own.values())} | own
-        for name, sign in zip(RATES, (1, -1), strict=True):
-            own = {f"{name}_{side}": sign * records[f"reward/{side}"] > 0 for side in played}
-            records |= {name: np.mean(list(own.values()), 0)} | own
+        records |= (by_side := outcomes(records, team))
+        for name in RATES:
+            records[name] = np.mean([by_side[f"{name}_{side}"] for side in played], 0)
         return records

@@ -8,7 +8,7 @@ from scipy import stats
 
 from bmarl_tf import plugins
 from bmarl_tf.evaluation.arena import Arena
-from bmarl_tf.evaluation.duels import Duels
+from bmarl_tf.evaluation.duels import Duels, outcomes
 from bmarl_tf.evaluation.match import Match
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.metrics import CONFIDENCE, RATES, summarise
@@ -52,7 +52,7 @@ def evaluate(match: Match, episodes: int, seed: int) -> dict[str, Any]:
         return dict(zip(names + per_episode, figures, strict=True))
 
     other = match.other_run and match.other_run.path
-    summary = summarise(records, team)
+    summary = summarise(records | outcomes(records, team), team)
     more = ("team_reward_per_episode", "episode_length", "info_", *RATES)
     return {
         **score(team.role_names),

@@ -60,6 +60,12 @@ def partly_periodic(values: tf.Tensor) -> tf.Tensor:
     return ops.where(np.arange(units) < units // 4, wave, normalised_relu(values))
 
 
+def _condensed(features: tf.Tensor) -> tf.Tensor:
+    """A picture's features with the weight of four readings, so that they drown no vector."""
+    values = dense(32)(features)
+    return 2 * values * ops.rsqrt(ops.sum(ops.square(values), -1, keepdims=True) + 1e-5)
+
+
 def compress(values: tf.Tensor, linear_range: float) -> tf.Tensor:
     """The identity within ±`linear_range`, then like a square root, so far values stay distinct."""
     within = ops.clip(values, -linear_range, linear_range)
@@ -188,11 +194,15 @@ class Encoders(Stateful):
         if (source := self._settings.encoder) in ENCODERS:
             if not (pictures := self._pictures[network]):
                 return scaled
+            if len(leaves := self.spaces[network].leaves) == 1:
+                return convolved(scaled, leaves[0])
             pieces = [
-                convolved(scaled[:, span], leaf) if leaf in pictures else scaled[:, span]
+                _condensed(convolved(scaled[:, span], leaf))
+                if leaf in pictures
+                else scaled[:, span]
                 for leaf, span in self.spaces[network].spans()
             ]
-            return ops.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0]
+            return ops.concatenate(pieces, -1)
         name = plugins.name_of(source)
         with plugins.users_code(f"the encoder {name}"):
             if not isinstance(layer := plugins.imported(source, "encoder")(), keras.Layer):

@@ -50,7 +50,7 @@ def test_masks_go_by_key_and_a_missing_key_allows_all():
     assert legal.tolist() == [1, 1, 1, 1, 1, 0, 0, 1, 1]
     with pytest.raises(ValueError, match=r"action_mask\['a'\] has sizes \[3\], not \[2\]"):
         legal_slots(actions, {"a": [1, 1, 1]})
-    with pytest.raises(ValueError, match="has the key 'A', which the action does not"):
+    with pytest.raises(ValueError, match=r"has the key 'A'; the action has .'a', 'b', 'c'"):
         legal_slots(actions, {"A": [1, 0]})
     with pytest.raises(ValueError, match="is a dictionary, but that action is not"):
         legal_slots(Actions.of(Discrete(2)), {"a": [1, 1]})
