@@ -31,6 +31,7 @@ Player = Callable[[np.ndarray], int]
 def _in_tensorflow(env: Any, preferences: np.ndarray) -> Player:
     import tensorflow as tf
 
+    from bmarl_tf.envs.env import Action
     from bmarl_tf.ops.graphs import compiled
 
     @compiled
@@ -42,7 +43,11 @@ def _in_tensorflow(env: Any, preferences: np.ndarray) -> Player:
             state, now = carry
             action = tf.argmax(tf.where(now.legal, preferences[index], 0.0), -1, tf.int32)
             kept = [array.write(index, x) for array, x in zip(kept, shown(now), strict=True)]
-            return index + 1, env.step(state, now, action, seeds[index]), kept
+            return (
+                index + 1,
+                env.step(state, now, Action(action, now.observation[..., :0]), seeds[index]),
+                kept,
+            )
 
         empty = [tf.TensorArray(x.dtype, ROWS, element_shape=x.shape) for x in shown(carry[1])]
         _, carry, kept = tf.while_loop(lambda index, *_: index < ROWS, body, (0, carry, empty))
