@@ -29,7 +29,8 @@ def with_memory(algorithm, *marks):
     ("algorithm", "memory"),
     [
         *(pytest.param(*each.values, None, marks=each.marks) for each in variants_long(ALGORITHMS)),
-        *map(with_memory, ["bmarl_ppo", "bmarl_plus"]),
+        with_memory("bmarl_ppo"),
+        with_memory("bmarl_plus", pytest.mark.long),
         *(with_memory(name, pytest.mark.long) for name in ("mappo", "ippo", "maac", "maddpg")),
         pytest.param("qmix", "none", marks=pytest.mark.long),
     ],
@@ -76,9 +77,8 @@ def test_it_learns_under_masks_resumes_exactly_and_exports(algorithm, memory, tm
         run.act(observations)
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "payoff"), [("qmix", 8), pytest.param("vdn", 7, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize(("algorithm", "payoff"), [("qmix", 8), ("vdn", 7)])
+@pytest.mark.long
 def test_the_two_step_game(algorithm, payoff, tmp_path):
     # As in the QMIX paper, every joint action is explored alike.
     config = quick(algorithm, env="toys:TwoStep", episodes=1500, epsilon=1, gamma=0.99, td_lambda=0)
@@ -87,6 +87,7 @@ def test_the_two_step_game(algorithm, payoff, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["maac", "mad3pg", "mmd_mix"])
+@pytest.mark.long
 def test_a_round_of_a_scenario_is_compiled_once_with_roles_shared(algorithm):
     loop = loop_of(quick(algorithm, env_kwargs={"pairs": 2}, share_roles=True, warmup=10))
     assert np.isfinite([loop.round() for _ in range(4)][-1]["learner/critic_loss"])

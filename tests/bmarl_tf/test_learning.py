@@ -45,6 +45,7 @@ def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination
 @pytest.mark.parametrize(
     ("algorithm", "episodes", "least"), [("bmarl", 1500, -0.8), ("bmarl_plus", 1400, -0.7)]
 )
+@pytest.mark.long
 def test_cooperative_communication_is_learned_without_retracing(algorithm, episodes, least):
     loop = loop_of(Config(env="cooperative_communication", algorithm=algorithm))
     records = [loop.round() for _ in range(episodes // 10)]
@@ -66,6 +67,7 @@ def test_cooperative_communication_is_learned_without_retracing(algorithm, episo
     assert 0.5 < gap[1].std() / records[-1]["learner/posterior_std"] < 2
 
 
+@pytest.mark.long
 def test_rare_huge_prizes_are_real_and_no_aid_keeps_a_bad_action_in_play(tmp_path):
     run = bmarl_tf.train(small(env=toys.Lottery, episodes=2500), tmp_path)
     chances = run.policy("a_0")({"observation": np.float32([[0], [1], [2]])})["probabilities"]
@@ -76,6 +78,7 @@ def test_rare_huge_prizes_are_real_and_no_aid_keeps_a_bad_action_in_play(tmp_pat
     "settings",
     [{"batch_size": 256}, pytest.param({"algorithm": "bmarl_ppo"}, marks=pytest.mark.long)],
 )
+@pytest.mark.long
 def test_rare_readings_far_from_the_usual_one_are_told_apart(settings, tmp_path):
     class Alarms(toys.Echo):
         length = 100
@@ -102,6 +105,7 @@ def test_rare_readings_far_from_the_usual_one_are_told_apart(settings, tmp_path)
     assert [run.act({"a_0": [code]}, greedy=True)["a_0"] for code in (2, 3)] == [0, 1]
 
 
+@pytest.mark.long
 def test_a_late_reward_beats_a_small_early_one(tmp_path):
     run = bmarl_tf.train(small(env=toys.Waiting, episodes=800), tmp_path)
     assert run.metrics["reward_per_episode"][-1] > 9.5

@@ -63,6 +63,7 @@ def test_the_example_algorithm_is_short():
     assert len(Path(actor_critic.__file__).read_text().splitlines()) < 80
 
 
+@pytest.mark.long
 def test_plug_ins_and_their_settings_sweep_beside_built_in_parts(tmp_path):
     grid = {"entropy_weight": [0.1], "head": ["examples.quantile_head:QuantileHead"]}
     flags = [

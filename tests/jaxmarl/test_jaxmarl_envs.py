@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import bmarl_tf
+from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.make import make_env
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.errors import EnvError, UserError
@@ -65,7 +66,7 @@ def play(env, rows, choose=None):
         action = np.where(seen.present, choose(seen, drawn) if choose else drawn, -1).astype("i")
         played.append((state, seen, seed, action))
         seed = rng.integers(2**31, size=2, dtype=np.int32)
-        state, now = step(state, now, action, seed)
+        state, now = step(state, now, Action(action, seen.observation[..., :0]), seed)
     return played
 
 
@@ -79,7 +80,7 @@ def mostly_shoot(now, drawn):
 @functools.cache
 def played(task):
     name, kwargs = TASKS[task]
-    env = made(name, env_kwargs=kwargs, action_bins=3)
+    env = made(name, env_kwargs=kwargs, action_bins=3, factored_actions=False)
     return env, play(env, 100 if task == "smax" else 40, mostly_shoot if task == "smax" else None)
 
 
@@ -160,6 +161,18 @@ def test_hanabis_players_take_turns_and_terminate_together():
     turn = (now.step[..., None] % 2 == np.arange(2)) & ~now.final[..., None]
     assert (now.present == turn).all()
     assert (now.terminated == now.final[..., None]).all()
+
+
+@pytest.mark.parametrize("bins", [0, 3])
+def test_continuous_and_separate_actions_reach_the_environment(bins):
+    env, seed = made("jaxmarl:make", env_kwargs=TASKS["particles"][1], action_bins=bins), [0, 1]
+    state, now = compiled(env.reset)(tf.constant(seed))
+    # The speaker says (0, 0.5, 1): as indices of bins, or before the tanh.
+    components = np.zeros((COPIES, 2, 5), np.float32)
+    components[:, 0, :3] = [0, 1, 2] if bins else [-20, 0, 20]
+    action = Action(np.zeros((COPIES, 2), np.int32), components)
+    _, after = compiled(env.step)(state, now, action, tf.constant(seed))
+    np.testing.assert_allclose(after.observation[0, 1, -3:], [0, 0.5, 1], atol=1e-6)
 
 
 def test_agents_keep_their_own_spaces():
@@ -260,7 +273,6 @@ def logged():
         ("jaxmarl:make", {}, 0, "needs an id"),
         ("jaxmarl:make", {"env_id": "hannabi"}, 0, "did you mean 'hanabi'"),
         ("jaxmarl:make", {"env_id": "overcooked", "layout": "cramped"}, 0, "'cramped_room'"),
-        ("jaxmarl:make", TASKS["particles"][1], 0, "speaker_0's .* give --action_bins"),
         (logged, {}, 0, "LogWrapper has no step_env of its own"),
     ],
 )
