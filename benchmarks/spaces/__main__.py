@@ -4,7 +4,6 @@ pip install -r benchmarks/spaces/requirements.txt
 python -m benchmarks.spaces --records=NEW_FOLDER
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -39,8 +38,10 @@ def rows(targets: machine.Targets) -> Iterator[list[str]]:
             targets.at_least(f"{what}: standard errors above random", gain, 10)
             targets.under(f"{what}: GiB", run["gib"], 3)
             figures = f"{run['steps']:,}", f"{run['seconds']:.0f}", f"{run['gib']:.1f}"
-            losses = json.dumps(run["loss_rates"]) if run["loss_rates"] else ""
-            scores = f"{score:.4g} ± {error:.2g}", f"{chance:.4g} ± {chance_error:.2g}"
+            losses = ", ".join(f"{seat} {share:.1%}" for seat, share in run["loss_rates"].items())
+            scores = (
+                f"{mean:.4g} ± {spread:.3g}" for mean, spread in (run["score"], run["random"])
+            )
             yield [f"`{name}`", str(seed), *figures, *scores, losses]
 
 

@@ -43,9 +43,9 @@ def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "episodes", "least"), [("bmarl", 1500, -0.8), ("bmarl_plus", 1400, -0.7)]
+    ("algorithm", "episodes", "least"),
+    [("bmarl", 1500, -0.8), pytest.param("bmarl_plus", 1400, -0.7, marks=pytest.mark.long)],
 )
-@pytest.mark.long
 def test_cooperative_communication_is_learned_without_retracing(algorithm, episodes, least):
     loop = loop_of(Config(env="cooperative_communication", algorithm=algorithm))
     records = [loop.round() for _ in range(episodes // 10)]
@@ -74,10 +74,7 @@ def test_rare_huge_prizes_are_real_and_no_aid_keeps_a_bad_action_in_play(tmp_pat
     assert np.mean(chances[:, 1]) > 0.95
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"batch_size": 256}, pytest.param({"algorithm": "bmarl_ppo"}, marks=pytest.mark.long)],
-)
+@pytest.mark.parametrize("settings", [{"batch_size": 256}, {"algorithm": "bmarl_ppo"}])
 @pytest.mark.long
 def test_rare_readings_far_from_the_usual_one_are_told_apart(settings, tmp_path):
     class Alarms(toys.Echo):
