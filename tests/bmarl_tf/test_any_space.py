@@ -156,16 +156,23 @@ def test_an_agents_keras_model_opens_in_safe_mode(cockpit, tmp_path):
     )
 
 
+@pytest.fixture(scope="module")
+def pilots(tmp_path_factory):
+    config = Config(env="rich_toys:Pilots", steps=6000, hidden_size=32, gamma=0.5)
+    return bmarl_tf.train(config, tmp_path_factory.mktemp("pilots"))
+
+
 @long
 @pytest.mark.parametrize("algorithm", ["mappo", "bmarl_plus", "maddpg"])
-def test_resuming_is_exact_with_memory_faults_and_a_fixed_seat(cockpit, algorithm, tmp_path):
-    fixed = {"fixed_role": "pilot", "fixed_from": str(cockpit.path), "action_drop": 0.1}
-    config = small(algorithm, env="rich_toys:Cockpit", steps=1500, memory="gru", **fixed)
+def test_resuming_is_exact_with_memory_faults_and_a_fixed_seat(pilots, algorithm, tmp_path):
+    fixed = {"fixed_role": "pilot_2", "fixed_from": str(pilots.path), "action_drop": 0.1}
+    config = small(algorithm, env="rich_toys:Pilots", steps=1200, memory="gru", **fixed)
+    cut = bmarl_tf.train(config, tmp_path / "cut", [lambda status: status.step > 900])
     whole = bmarl_tf.train(config, tmp_path / "whole")
-    bmarl_tf.train(config, tmp_path / "cut", [lambda status: status.step > 1000])
-    same_metrics(bmarl_tf.resume(tmp_path / "cut"), whole)
-    scores = bmarl_tf.evaluate(whole, 20, other_run=cockpit, other_role="steward", action_drop=0)
-    assert scores["roles"]["steward"]["reward_per_step"] > 0.8
+    same_metrics(bmarl_tf.resume(cut.path), whole)
+    lineup = {"greedy": True, "action_drop": 0, "other_run": pilots, "other_role": "all"}
+    scores = bmarl_tf.evaluate(whole, 10, **lineup), bmarl_tf.evaluate(pilots, 10, greedy=True)
+    assert scores[0]["reward_per_episode"] == pytest.approx(scores[1]["reward_per_episode"])
 
 
 @pytest.mark.parametrize(

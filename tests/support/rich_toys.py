@@ -62,6 +62,21 @@ class Cockpit(Dials):
         }
 
 
+class Pilots(Cockpit):
+    def spaces(self):
+        return dict.fromkeys(["pilot", "pilot_2"], super().spaces()["pilot"])
+
+    def see(self, agent):
+        return super().see("pilot")
+
+    def info(self, agent):
+        return super().info("pilot")
+
+    def pay(self, actions):
+        assert all(own["gear"] - 1 != (self.cue + 1) % 3 for own in actions.values())
+        return {agent: 1 - self.miss(own["speed"]) for agent, own in actions.items()}
+
+
 class Nim(AECEnv):
     """Players take one or two of a heap of stones in turn, and whoever takes the last one wins.
 
