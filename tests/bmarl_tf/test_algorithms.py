@@ -29,7 +29,7 @@ def with_memory(algorithm, *marks):
     ("algorithm", "memory"),
     [
         *(pytest.param(*each.values, None, marks=each.marks) for each in variants_long(ALGORITHMS)),
-        with_memory("bmarl_ppo"),
+        with_memory("bmarl_ppo", pytest.mark.long),
         with_memory("bmarl_plus", pytest.mark.long),
         *(with_memory(name, pytest.mark.long) for name in ("mappo", "ippo", "maac", "maddpg")),
         pytest.param("qmix", "none", marks=pytest.mark.long),

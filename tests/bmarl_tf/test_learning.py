@@ -12,6 +12,7 @@ from bmarl_tf.envs.team import Team
 
 
 @pytest.mark.parametrize("head", ["bayesian", "point"])
+@pytest.mark.long
 def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination(head):
     config = Config(
         algorithm="bmarl",
@@ -109,6 +110,7 @@ def test_a_late_reward_beats_a_small_early_one(tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["bmarl_plus", "iql"])
+@pytest.mark.long
 def test_a_reward_after_leaving_is_scored_and_learned_from(algorithm, tmp_path):
     more = {"epsilon_episodes": 300} if algorithm == "iql" else {}
     run = bmarl_tf.train(small(algorithm, env=toys.Messenger, episodes=700, **more), tmp_path)

@@ -56,6 +56,7 @@ def test_an_environment_that_does_not_fit_is_refused_with_both_shapes(shapes):
 
 
 @pytest.mark.parametrize("scale", [pytest.param(1e-3, marks=pytest.mark.long), 1e4])
+@pytest.mark.long
 def test_leaving_joining_and_the_two_kinds_of_end_at_any_scale_of_reward(scale, tmp_path):
     config = Config(env="toys:Comings", env_kwargs={"scale": scale}, episodes=800, **SMALL)
     run = bmarl_tf.train(config, tmp_path)

@@ -31,6 +31,7 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
+@pytest.mark.long
 def test_an_example_learns_resumes_exactly_and_exports(kind, tmp_path, caplog):
     flags = [*EXAMPLES[kind].split(), "--hidden_size=32"]
     config = Config(**train.COMMAND_LINE.parse(flags))

@@ -167,6 +167,7 @@ def test_a_prior_brings_the_evidence_and_no_open_turn(weather, tmp_path):
 
 
 @pytest.mark.parametrize("memory", ["none", pytest.param("gru", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_a_fixed_role_may_have_a_memory_of_another_size(memory, tmp_path):
     other = bmarl_tf.train(small("iql", env=toys.Messenger, steps=1), tmp_path / "other")
     fixed = {"fixed_role": "scout", "fixed_from": str(other.path)}

@@ -92,6 +92,7 @@ def test_the_manuals_sweeps_parse():
 
 
 @pytest.mark.parametrize("moment", ["spawn_main", RUN], ids=["starting", "training"])
+@pytest.mark.long
 def test_ctrl_c_prints_one_message_and_leaves_no_process(tmp_path, moment):
     flags = [
         "--env=toys:Doors",

@@ -182,6 +182,7 @@ def test_intervals_equal_scipys_for_equal_lengths_and_weigh_unequal_ones():
     assert mean == 4 and ratio(totals, 2 * totals) == (0.5, 0, [0.5, 0.5])
 
 
+@pytest.mark.long
 def test_a_fixed_role_plays_the_other_run_and_cross_play_agrees(run, tmp_path):
     fixed = {"fixed_role": "prey", "fixed_from": str(run.path)}
     new = bmarl_tf.train(Config(algorithm="iql", episodes=60, **fixed, **SMALL), tmp_path / "new")
