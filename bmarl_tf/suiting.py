@@ -15,7 +15,7 @@ def suited(config: Config, team: Team) -> Config:
     stored, changes = config.stored(), dict[str, Any]()
     if config.outside:
         rows = config.rollout_length or _ROWS
-        most = {
+        most: dict[str, Any] = {
             "num_envs": max(
                 _ROUND_BYTES // (rows * team.step_bytes), 2, config.workers, 2 * len(team.sides)
             ),
@@ -27,6 +27,10 @@ def suited(config: Config, team: Team) -> Config:
             most["batch_episodes"] = 4
         if team.has_pixels or team.size > _LARGE_TEAM:  # Learning then costs as much as playing.
             most["epochs"] = 2
+        if team.has_pixels and "clip_ratio" in stored:
+            most |= {"learning_rate": 7e-4, "td_lambda": 0.8}
+            if team.size == 2 and not (team.turn_based or team.zero_sum):
+                most["share_roles"] = False  # A pair often has one screen, and different tasks.
         changes = {name: size for name, size in most.items() if stored.get(name, 0) > size}
     if team.zero_sum:
         changes["eval_every"] = 50_000  # Its training scores say nothing.

@@ -1,6 +1,6 @@
 """The table of other spaces in docs/benchmarks.md. A stopped command goes on where it was.
 
-pip install -r benchmarks/spaces/requirements.txt
+pip install -r benchmarks/spaces/requirements.txt && make peers
 python -m benchmarks.spaces --records=NEW_FOLDER
 """
 
@@ -10,21 +10,32 @@ from pathlib import Path
 from absl import app, flags
 
 from benchmarks import machine
+from benchmarks.spaces import race
 from benchmarks.spaces.runs import TASKS, train
 from benchmarks.standard.runs import remembered
 
 SEEDS = range(3)
-_TASKS = flags.DEFINE_list("tasks", list(TASKS), "Train only these; 'none' just prints the table.")
+_RACE = "simple_spread"
+_TASKS = flags.DEFINE_list(
+    "tasks", [*TASKS, _RACE], "Train only these; 'none' just prints the table."
+)
 _SEEDS = flags.DEFINE_list("seeds", list(map(str, SEEDS)), "Train only these.")
 _RECORDS = flags.DEFINE_string("records", "results/spaces", "Runs in it are not trained again.")
 _RUNS = flags.DEFINE_string("runs", "build/spaces", "Where the runs are kept, to be filmed.")
 
 
+def _wanted(name: str, seed: int) -> bool:
+    return name in _TASKS.value and str(seed) in _SEEDS.value
+
+
+def _record(name: str, seed: int) -> Path:
+    return Path(_RECORDS.value, f"{name}-seed{seed}.json").resolve()
+
+
 def rows(targets: machine.Targets) -> Iterator[list[str]]:
     for name, task in TASKS.items():
         for seed in SEEDS:
-            wanted = name in _TASKS.value and str(seed) in _SEEDS.value
-            record = Path(_RECORDS.value, f"{name}-seed{seed}.json").resolve()
+            wanted, record = _wanted(name, seed), _record(name, seed)
             folder = str(Path(_RUNS.value, record.stem).resolve())
             function = f"{train.__module__}:{train.__name__}"
             if not (run := remembered(record, wanted, function, name, seed, folder)):
@@ -45,10 +56,24 @@ def rows(targets: machine.Targets) -> Iterator[list[str]]:
             yield [f"`{name}`", str(seed), *figures, *scores, losses]
 
 
+def race_rows(targets: machine.Targets) -> Iterator[list[str]]:
+    for seed in SEEDS:
+        wanted, rival = _wanted(_RACE, seed), "benchmarks.rivals.spread:curve"
+        ours = remembered(_record(_RACE, seed), wanted, f"{race.__name__}:ours", seed)
+        record = _record(f"{_RACE}-benchmarl", seed)
+        curve = remembered(record, wanted, rival, race.THEIR_SECONDS, seed, peer=True)
+        if ours and curve:
+            steps, _, score = curve[-1]
+            targets.at_least(f"{_RACE}, {seed}", ours[1], score)
+            yield [str(seed), f"{ours[0]:,}", f"{ours[1]:.1f}", f"{steps:,}", f"{score:.1f}"]
+
+
 def main(_: Sequence[str]) -> None:
     print(machine.describe())
     header = ["environment", "seed", "steps", "seconds", "GiB", "return", "at random", "losses"]
     machine.table(header, rows(targets := machine.Targets()))
+    header = ["seed", "our steps in 2 minutes", "return", "BenchMARL's steps in 10", "return"]
+    machine.table(header, race_rows(targets))
     targets.finish()
 
 

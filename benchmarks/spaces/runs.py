@@ -22,14 +22,11 @@ _OWN = "benchmarks.spaces.envs"
 TASKS = {
     "half_cheetah": Task(f"{_OWN}:half_cheetah", 600_000, 16, target=4000),
     "multiwalker": Task("pettingzoo.sisl.multiwalker_v10:parallel_env", 400_000, 32),
-    "pistonball": Task(f"{_OWN}:pistonball", 20_000, 16),
-    "cooperative_pong": Task(f"{_OWN}:cooperative_pong", 100_000, 16),
+    "pistonball": Task(f"{_OWN}:pistonball", 20_000, 32),
+    "cooperative_pong": Task(f"{_OWN}:cooperative_pong", 70_000, 100),
     "tictactoe": Task("pettingzoo.classic.tictactoe_v3:env", 800_000, 2000),
     "battle": Task(
         "magent2.environments.battle_v4:parallel_env", 40_000, 6, {"max_cycles": 200}, "red", "blue"
-    ),
-    "simple_spread": Task(
-        "mpe2.simple_spread_v4:parallel_env", 200_000, 400, {"continuous_actions": True}
     ),
 }
 

@@ -96,9 +96,10 @@ class Scaler(Stateful):
         linear_range: float,
         pictures: Sequence[tuple[slice, np.ndarray]] = (),
     ) -> None:
-        """Each of `pictures` is a span and its numbers' channels. A channel has one deviation.
+        """Each of `pictures` is a span and its numbers' channels.
 
-        Each pixel keeps its own mean, which takes a still background away.
+        Each pixel has its own mean, which takes a still background away. Its variance is halfway to
+        its channel's, so that a small, rare object stands out, within bounds.
         """
         self.moments, self._pictures = Moments(size), pictures
         self.compress: Any = functools.partial(compress, linear_range=linear_range)
@@ -124,7 +125,7 @@ class Scaler(Stateful):
         for span, channel in self._pictures:
             pooled = np.bincount(channel, variance[span]) / np.bincount(channel)
             # A channel that has hardly varied yet must not drown the others once it does.
-            variance[span] = pooled[channel] + pooled.mean() / 10
+            variance[span] = (variance[span] + pooled[channel]) / 2 + pooled.mean() / 10
         figures = moments.mean, divisor(variance, moments.mean) ** 2
         for weight, figure in zip(self.layer.weights, figures, strict=True):
             weight.value.assign(tf.constant(figure.astype("f")), read_value=False)
