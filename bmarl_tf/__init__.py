@@ -35,6 +35,7 @@ __all__ = [
 _FOR_PLUGINS = {
     "Algorithm": "training.algorithm",
     "Trajectory": "training.trajectory",
+    "Exploration": "training.exploration",
     "Head": "networks.heads",
     "Mixer": "networks.mixers",
     "make_policy": "networks.actors",

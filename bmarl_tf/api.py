@@ -91,7 +91,13 @@ def calibrate(
     return calibration.calibrate(*_checked(run, episodes, seed, lineup))
 
 
-def export(run: Run, export_dir: Folder, format: str = "saved_model", critic: bool = False) -> Path:
+def export(
+    run: Run,
+    export_dir: Folder,
+    format: str = "saved_model",
+    critic: bool = False,
+    novelty: bool = False,
+) -> Path:
     """Writes the actors, and the critic if asked, as the next numbered version in `export_dir`."""
     import tensorflow as tf
 
@@ -103,7 +109,7 @@ def export(run: Run, export_dir: Folder, format: str = "saved_model", critic: bo
     format = FORMAT.check("format", format)
     if critic and format != "saved_model":
         raise UserError("the critic needs every agent's observation; export it as a saved_model")
-    team = agents.agents_of(run, critic)
+    team = agents.agents_of(run, critic, novelty)
     write = getattr(formats, f"write_{format}")
     more = [signature(run, team)] if critic else []
     try:

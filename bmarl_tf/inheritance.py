@@ -22,6 +22,9 @@ _ANEW = (
     "algorithm/epsilon",
     "algorithm/open_turns/",
     "algorithm/steps",
+    "algorithm/exploration/",
+    "algorithm/bonus_critic/",
+    "algorithm/imitation/",
 )
 
 

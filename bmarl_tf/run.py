@@ -15,11 +15,13 @@ from bmarl_tf.critic import Critic, StateValue, Values, critic_of
 from bmarl_tf.envs import global_state, masks
 from bmarl_tf.envs.masks import MASK
 from bmarl_tf.errors import UserError
-from bmarl_tf.networks.standalone import standalone_policy
+from bmarl_tf.networks.sharing import Sharing
+from bmarl_tf.networks.standalone import flat_observation, standalone_policy
 from bmarl_tf.ops.graphs import compiled
 from bmarl_tf.state import Arrays
 from bmarl_tf.storage import format2
 from bmarl_tf.storage.policies import load_policy
+from bmarl_tf.strangeness import novelty_model
 from bmarl_tf.training.metrics import Metrics
 from bmarl_tf.training.table import Table
 from mpe_envs import catalog
@@ -82,12 +84,19 @@ class Run:
             for agent, i in places.items()
         }
 
-    def policy(self, agent: Any) -> keras.Model:
-        """One agent's policy for batches, with the tensors of its exported signature."""
+    def policy(self, agent: Any, novelty: bool = False) -> keras.Model:
+        """One agent's policy for batches, with the tensors of its exported signature.
+
+        Its `novelty` [batch] is the share of training that was less strange than the observation.
+        """
         name = self.team.agents[index := self._place(agent)]
         seat = self.team_policy.seats[name]
         masked, flat = name in self.team.masks, self.config.encoder == "dense"
-        return standalone_policy(seat, self.team.spaces[index], masked, flat)
+        model = standalone_policy(seat, spaces := self.team.spaces[index], masked, flat)
+        if not novelty:
+            return model
+        strangeness = self._novelty[index](flat_observation(model.input, spaces))
+        return keras.Model(model.input, model.output | {"novelty": strangeness}, name=model.name)
 
     def values(
         self,
@@ -120,6 +129,13 @@ class Run:
     @functools.cached_property
     def critic(self) -> Critic:
         return critic_of(self.config, self.team, self.state)
+
+    @functools.cached_property
+    def _novelty(self) -> list[keras.Model]:
+        """Each agent's. Those of a role share one."""
+        roles, seed = Sharing.of(self.team, by_role=True), self.config.seed
+        models = [novelty_model(self.state, self.team, own, seed) for own in roles.members]
+        return [models[role] for role in roles.owner]
 
     @functools.cached_property
     def _values(self) -> Any:

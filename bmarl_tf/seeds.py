@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     VALIDATE = 5
     ACT = 6
     VIDEO = 7
+    NOVELTY = 8
 
 
 def generator(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:

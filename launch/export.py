@@ -22,6 +22,7 @@ COMMAND_LINE = CommandLine(
         "checkpoint": CHECKPOINT,
         "format": FORMAT,
         "critic": Setting(False, "Add a signature for each action's value and its uncertainty."),
+        "novelty": Setting(False, "Add an output that says how strange an observation is."),
     },
 )
 
@@ -33,8 +34,9 @@ def main(argv: Sequence[str]) -> int:
     export_dir, format = Path(given["export_dir"]).expanduser(), given.get("format", "saved_model")
     versions.next_version(export_dir, format)
     run = bmarl_tf.load(given["run_dir"], given.get("checkpoint", "last"))
-    version = bmarl_tf.export(run, export_dir, format, given.get("critic", False))
-    parts = [*run.team.agents, *["the critic"] * given.get("critic", False)]
+    critic = given.get("critic", False)
+    version = bmarl_tf.export(run, export_dir, format, critic, given.get("novelty", False))
+    parts = [*run.team.agents, *["the critic"] * critic]
     print(f"Wrote {version}: {', '.join(parts)}, after {run.episode:,} episodes")
     return 0
 

@@ -24,7 +24,7 @@ TASKS = {
     "multiwalker": Task("pettingzoo.sisl.multiwalker_v10:parallel_env", 400_000, 32),
     "pistonball": Task(f"{_OWN}:pistonball", 20_000, 32),
     "cooperative_pong": Task(f"{_OWN}:cooperative_pong", 70_000, 100),
-    "tictactoe": Task("pettingzoo.classic.tictactoe_v3:env", 800_000, 2000),
+    "tictactoe": Task("pettingzoo.classic.tictactoe_v3:env", 1_000_000, 4000),
     "battle": Task(
         "magent2.environments.battle_v4:parallel_env", 40_000, 6, {"max_cycles": 200}, "red", "blue"
     ),

@@ -21,6 +21,7 @@ from bmarl_tf.ops.graphs import compiled, summed
 from bmarl_tf.ops.value_scaler import ValueScaler
 from bmarl_tf.seeds import Purpose
 from bmarl_tf.training.algorithm import Algorithm
+from bmarl_tf.training.exploration import Exploration
 from bmarl_tf.training.replay import Replay, Transitions
 from bmarl_tf.training.trajectory import Trajectory
 from bmarl_tf.training.windows import Batch, Windows
@@ -59,6 +60,7 @@ class OffPolicy(Algorithm):
         owner = self._membership.argmax(0)
         self.value_scaler = ValueScaler(owner, settings.gamma, settings.reward_outliers)
         self.clock = 0
+        self.exploration = settings.exploration(self.encoders)
         self._update = compiled(self._gradient_steps)
 
     @property
@@ -77,6 +79,7 @@ class OffPolicy(Algorithm):
         if not replay.oldest and replay.steps < settings.warmup_steps:
             end = min(end, settings.warmup)
         metrics = collections.defaultdict(list)
+        explored = self.exploring.learn(trajectory) if self.exploring else {}
         # A round may earn many updates, and a posterior must keep up with the features.
         while (before := self.clock) < end:
             self.clock = min(before + settings.num_envs, end)
@@ -85,7 +88,7 @@ class OffPolicy(Algorithm):
                 for figures in (self.refresh(before), *self.update(count)):
                     for name, value in figures.items():
                         metrics[name].append(float(value))
-        return {name: float(np.mean(values)) for name, values in metrics.items()}
+        return {name: float(np.mean(values)) for name, values in metrics.items()} | explored
 
     def refresh(self, before: int) -> dict[str, float]:
         """Readies the updates that the clock has earned since `before`. Returns metrics."""
@@ -125,7 +128,10 @@ class OffPolicy(Algorithm):
         return np.where(self.replay.newest(rows, own.n_step_share), own.n_step, 1)
 
     def scaled(self, batch: Any) -> Any:
-        return batch._replace(reward=self.value_scaler.reward(batch.reward, batch.discount))
+        reward = self.value_scaler.reward(batch.reward, batch.discount)
+        if exploration := self.exploring:
+            reward += exploration.weight * self._bonus(batch, exploration)
+        return batch._replace(reward=reward)
 
     def transitions(self, batch: Transitions | Batch) -> Transitions:
         """Under a tape, the critic's loss then teaches recurrent actors what to remember."""
@@ -200,6 +206,17 @@ class OffPolicy(Algorithm):
             f"a replay of {size:,} transitions; lower buffer_size": rows * self.team.step_bytes,
             "batches; lower the batch's size": 3 * self._staged() * self._batch_bytes(),
         }
+
+    def _bonus(self, batch: Transitions | Batch, exploration: Exploration) -> np.ndarray:
+        """That of each target's first step as it is now, so replay holds real rewards alone."""
+        shape, count = batch.action.shape, math.prod(batch.action.shape[:-1])
+        observation, *action = (
+            x.reshape(count, *x.shape[len(shape) - 1 :])
+            for x in (batch.observation, batch.action, batch.components)
+        )
+        bonus = exploration.standardised(observation, Action(*action)).numpy().reshape(shape)
+        bonus = bonus[..., :-1, :, :] if isinstance(batch, Batch) else bonus
+        return bonus.mean(-1, keepdims=True) if self.as_team else bonus
 
     def _batch_bytes(self) -> int:
         return 2 * self.batch_rows() * self.team.step_bytes

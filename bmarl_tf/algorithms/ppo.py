@@ -13,7 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf import seeds
+from bmarl_tf.algorithms.bonus_critic import BonusCritic
 from bmarl_tf.algorithms.optimizer import adam, descend
+from bmarl_tf.algorithms.self_imitation import SelfImitation
 from bmarl_tf.algorithms.settings import BmarlPpoSettings, PpoSettings
 from bmarl_tf.bayes.head import BayesianHead
 from bmarl_tf.envs.env import Action
@@ -75,6 +77,9 @@ class Ppo(Algorithm):
         self.optimizers = [adam(settings, weights, _GRADIENT_NORM) for weights in self._weights]
         self.rounds, self.steps = 0, tf.Variable(0, dtype=tf.int64)
         self.open_turns = OpenTurns(team, settings.num_envs, self.policy.memory_size)
+        self.exploration = own = settings.exploration(self.encoders)
+        self.bonus_critic = own and BonusCritic(settings, self.encoders, own)
+        self.imitation = SelfImitation(self.policy, self.optimizers[0], settings.num_envs)
         self._prepare, self._update = compiled(self._samples), compiled(self._gradient_steps)
 
     @abc.abstractmethod
@@ -85,8 +90,15 @@ class Ppo(Algorithm):
         rng, head = seeds.generator(self.settings.seed, Purpose.UPDATE, self.rounds), self.head
         self.rounds += 1
         chosen = rng.permutation(trajectory.final.size)[: getattr(head.settings, "refit_size", 0)]
-        samples, regression, explained = self._prepare(self.rows(trajectory), chosen)
+        rows, between = self.rows(trajectory), self.open_turns.between
+        samples, regression, explained = self._prepare(rows, chosen)
         metrics = {"explained_variance": float(explained)}
+        if exploration := self.exploring:
+            order = self._minibatches(rng, trajectory.final.size)
+            added = exploration.weight * self.bonus_critic.advantages(rows, between, order)
+            # A turn that was kept open gets the first row's, as in `OpenTurns.prepend`.
+            added = tf.reshape(tf.concat([added[:1], added], 0), samples.advantage.shape)
+            samples = samples._replace(advantage=samples.advantage + added)
         if isinstance(head, BayesianHead):
             # A state has one weight vector, that of action 0, and -1 leaves a row out.
             (features, target, error), phase = regression[:3], regression[3].numpy()
@@ -95,6 +107,11 @@ class Ppo(Algorithm):
         minibatches = self._minibatches(rng, samples.action.shape[1])
         calls = minibatches[:, None] if self.encoders.may_convolve else [minibatches]
         figures = np.mean([self._update(samples, steps) for steps in calls], 0)
+        if exploration:
+            self.imitation.learn(trajectory, exploration.better, rng)
+            metrics |= exploration.learn(trajectory)
+        else:
+            self.imitation.clear()
         # Last, so that the policy that is updated is the one that played.
         self.encoders.observe(trajectory.observation, trajectory.present, trajectory.global_state)
         return dict(zip(_LOGGED, figures.tolist(), strict=True)) | metrics

@@ -10,7 +10,7 @@ from bmarl_tf.bayes.settings import PosteriorSettings
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks import settings as networks
 from bmarl_tf.settings import Part, Scope, Settings, setting
-from bmarl_tf.training.settings import AlgorithmSettings
+from bmarl_tf.training.settings import AlgorithmSettings, ExplorationSettings
 
 HEADS = {
     "bayesian": Part("bmarl_tf.bayes.head:BayesianHead", PosteriorSettings),
@@ -25,7 +25,12 @@ MIXERS = {
     "monotonic": Part("bmarl_tf.networks.mixers:MonotonicMixer", networks.MonotonicMixerSettings),
     "particles": Part("bmarl_tf.networks.mixers:ParticleMixer", networks.ParticleMixerSettings),
 }
-
+_BONUS = Part("bmarl_tf.algorithms.posterior_bonus:PosteriorBonus", ExplorationSettings)
+EXPLORATIONS = {
+    "auto": _BONUS,
+    "posterior": _BONUS.with_defaults(exploration_patience=0),
+    "none": Part("bmarl_tf.algorithms.posterior_bonus:none", Settings),
+}
 
 _HEAD = setting("bayesian", "The critic's last layer.", code=True, parts=HEADS)
 _USAGE_BONUS = setting(0.0, "Weight of a bonus for using every action.", 0, 1000)
@@ -37,6 +42,12 @@ class LearnerSettings(AlgorithmSettings):
     memory: str = setting("none", "What the actors remember with.", choices=("none", "gru"))
     decay_updates: int = setting(
         0, "Updates by which the step size has halved; 0 keeps it constant.", 0, 10**9
+    )
+    exploration: Any = setting(
+        "auto",
+        "A bonus for what the posterior is unsure of: from the start, or once a run finds nothing.",
+        code=True,
+        parts=EXPLORATIONS,
     )
 
 

@@ -47,8 +47,8 @@ class BayesianHead(Head):
     def deviations(self, features: tf.Tensor) -> tf.Tensor:
         """Q's standard deviation. features [batch, N, width] -> [batch, N, actions]."""
         sharing = self.layout.sharing
-        pairs = zip(sharing.split(features), tf.unstack(self.posterior.scale), strict=True)
-        return sharing.join([tf.norm(tf.einsum("ri,aij->raj", *pair), axis=-1) for pair in pairs])
+        by_network = enumerate(sharing.split(features))
+        return sharing.join([self.posterior.deviations(own, i) for i, own in by_network])
 
     def refit(
         self,

@@ -103,6 +103,10 @@ class Posterior(Stateful):
         """Batch shape [networks, actions], event shape [width]. It does not follow refits."""
         return tfp.distributions.MultivariateNormalTriL(self.mean.value(), self.scale.value())
 
+    def deviations(self, features: tf.Tensor, network: int) -> tf.Tensor:
+        """That of each action's value. features [rows, width] -> [rows, actions]."""
+        return tf.norm(tf.einsum("ri,aij->raj", features, self.scale[network]), axis=-1)
+
     def refit(
         self,
         features: tf.Tensor,

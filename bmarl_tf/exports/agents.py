@@ -19,7 +19,7 @@ TEAM_SIGNATURE, CRITIC_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_
 # Every tensor that a signature of the whole team may name after an agent.
 _TENSORS = (
     *("observation", MASK, "memory", "present", "probabilities", "action", "greedy_action"),
-    *("next_memory", "mean", "std", "probability_best", "picture", "loc", "scale"),
+    *("next_memory", "mean", "std", "probability_best", "picture", "loc", "scale", "novelty"),
 )
 _LONGEST_KEY = 200  # so that it fits in a file's name
 
@@ -104,7 +104,7 @@ def keys_of(names: Sequence[str], suffixes: Collection[str] = ("",)) -> list[str
     return [f"agent{index}_{key}" for index, key in enumerate(keys)]
 
 
-def agents_of(run: Run, critic: bool) -> list[Agent]:
+def agents_of(run: Run, critic: bool, novelty: bool = False) -> list[Agent]:
     """Agents that shared a network in training share it here."""
     team, agents = run.team, []
     reserved = {"", TEAM_SIGNATURE, "__saved_model_init_op", *[CRITIC_SIGNATURE] * critic}
@@ -118,5 +118,5 @@ def agents_of(run: Run, critic: bool) -> list[Agent]:
         signature = name
         while name in reserved and signature in taken:
             signature = f"agent_{signature}"
-        agents.append(Agent(name, key, signature, spaces, run.policy(name)))
+        agents.append(Agent(name, key, signature, spaces, run.policy(name, novelty)))
     return agents

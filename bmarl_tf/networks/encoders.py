@@ -16,7 +16,7 @@ from bmarl_tf.envs.packing import unpacked
 from bmarl_tf.envs.spaces import Spaces
 from bmarl_tf.envs.team import Team
 from bmarl_tf.errors import UserError
-from bmarl_tf.networks.pictures import channels_of, convolved, pictures_of
+from bmarl_tf.networks.pictures import convolved, picture_channels, pictures_of
 from bmarl_tf.networks.settings import ENCODERS, NetworkSettings
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.ops.graphs import untouched
@@ -142,8 +142,8 @@ class Encoders(Stateful):
         if settings.encoder == "conv" and not any(self._pictures):
             raise UserError("encoder is conv, but no agent sees an array of two or more axes")
         self.scalers = []
-        for i, (spaces, own) in enumerate(zip(self.spaces, self._pictures, strict=True)):
-            pictures = [(span, channels_of(leaf)) for leaf, span in spaces.spans() if leaf in own]
+        for i, spaces in enumerate(self.spaces):
+            pictures = picture_channels(spaces, settings.encoder)
             scaler = Scaler(spaces.obs_dim, f"scaling_{i}", settings.linear_range, pictures)
             self.scalers.append(scaler)
         self.state_scaler = (

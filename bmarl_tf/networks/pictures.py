@@ -20,7 +20,13 @@ def pictures_of(spaces: Spaces, encoder: object) -> list[Leaf]:
     return [leaf for leaf in spaces.leaves if leaf.picture and encoder != "dense"]
 
 
-def channels_of(leaf: Leaf) -> np.ndarray:
+def picture_channels(spaces: Spaces, encoder: object) -> list[tuple[slice, np.ndarray]]:
+    """Each of those pictures' span in an observation, and its numbers' channels."""
+    pictures = pictures_of(spaces, encoder)
+    return [(span, _channels(leaf)) for leaf, span in spaces.spans() if leaf in pictures]
+
+
+def _channels(leaf: Leaf) -> np.ndarray:
     """The channel of each of a picture's numbers, [size]."""
     before, height, width, after = _axes(leaf)
     numbers = np.arange(before * after).reshape(before, 1, after)

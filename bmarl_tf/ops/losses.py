@@ -52,6 +52,13 @@ def clipped_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.
     return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
 
 
+def standardised(values: tf.Tensor, counted: tf.Tensor, membership: np.ndarray) -> tf.Tensor:
+    """At a mean of 0 and a deviation of 1 in each group, and 0 where not `counted`. [batch, N]."""
+    moments = group_moments(values, counted, membership)
+    mean, variance = (tf.gather(x, membership.argmax(0)) for x in moments)
+    return tf.where(counted, tf.math.divide_no_nan(values - mean, tf.sqrt(variance)), 0.0)
+
+
 def team_advantage(
     advantage: tf.Tensor, counted: tf.Tensor, roles: np.ndarray, spirit: tf.Tensor | float
 ) -> tf.Tensor:

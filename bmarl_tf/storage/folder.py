@@ -45,7 +45,7 @@ def _versions() -> dict[str, str]:
 
 def _from_format_2(settings: dict[str, Any]) -> dict[str, Any]:
     """Names what format 2 always did, wherever the default is now something else."""
-    always: dict[str, Any] = {"linear_range": 10.0}
+    always: dict[str, Any] = {"linear_range": 10.0, "exploration": "none"}
     always |= {"n_step": 1} if "head" in settings else {"td_lambda": 0.0, "last_action": False}
     always |= {"fade_updates": 0, "recovery": 0.0} if "usage_bonus" in settings else {}
     always |= (

@@ -10,6 +10,7 @@ from bmarl_tf.errors import UserError
 from bmarl_tf.networks.encoders import Encoders
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.state import Stateful, slots
+from bmarl_tf.training.exploration import Exploration
 from bmarl_tf.training.replay import Replay
 from bmarl_tf.training.settings import AlgorithmSettings
 from bmarl_tf.training.trajectory import Trajectory
@@ -26,6 +27,7 @@ class Algorithm(Stateful, abc.ABC):
 
     policy: Policy  # as it plays in training; a stored one explores with no `epsilon`
     replay: Replay | None = None  # saved in segments, if there is one
+    exploration: Exploration | None = None  # It is told of each round's episodes.
     rollout_length = 32  # rows per trajectory
     ends_rounds_early = False  # whether a round also ends with each `num_envs`-th episode
     staggers_copies = False  # whether each copy has one early episode cut, so that they drift apart
@@ -52,6 +54,11 @@ class Algorithm(Stateful, abc.ABC):
                     f"{agent}'s action has {actions}, and this algorithm needs a list of actions "
                     f"to choose from; {remedy}, or use a PPO learner"
                 )
+
+    @property
+    def exploring(self) -> Exploration | None:
+        """The `exploration`, while its bonus is on."""
+        return self.exploration if self.exploration and self.exploration.weight else None
 
     @abc.abstractmethod
     def learn(self, trajectory: Trajectory) -> dict[str, float]:

@@ -8,9 +8,9 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.state import Stateful
 from bmarl_tf.training.trajectory import Trajectory
 
-# Columns by name, with a value per episode: "copy", "length", the summed "entropy", each role's
-# and side's summed "reward/<role>" and "steps/<role>", and "info_<key>", which is NaN where it
-# was missing.
+# Columns by name, with a value per episode: its last "row", "copy", "length", the summed "entropy",
+# each role's and side's summed "reward/<role>" and "steps/<role>", and "info_<key>", which is NaN
+# where it was missing.
 Records = dict[str, np.ndarray]
 
 
@@ -41,7 +41,7 @@ class EpisodeTotals(Stateful):
             self.totals[ends] = 0
         infos = zip(info_names, trajectory.info[final].T, strict=False)
         return {
-            "copy": np.nonzero(final)[1],
+            **dict(zip(("row", "copy"), np.nonzero(final), strict=True)),
             "length": trajectory.step[final],
             **dict(zip(self._names, np.concatenate(finished).T, strict=True)),
             **{f"info_{name}": values for name, values in infos},

@@ -9,6 +9,8 @@ from bmarl_tf.state import Arrays
 
 VERSIONS = 16
 _EVERY = 4  # rounds between the versions that may be kept
+# The first version plays at random, and so reaches positions that no good player would.
+_FIRST_SHARE = 0.5
 
 
 class League:
@@ -35,13 +37,13 @@ class League:
         self._versions = [saved[f"league/{i}"].copy() for i in range(len(self._versions))]
 
     def start_round(self, number: int, rng: np.random.Generator) -> None:
-        """Keeps a uniform sample of all versions so far, and seats one of those."""
+        """Keeps the first version and a uniform sample of the others, and seats one of those."""
         count = number // _EVERY + 1
-        place = count - 1 if count <= VERSIONS else rng.integers(count)
+        place = count - 1 if count <= VERSIONS else rng.integers(1, count)
         if number % _EVERY == 0 and place < VERSIONS:
             for kept, weight in zip(self._versions, _weights(self._policy), strict=True):
                 kept[place] = weight.numpy()
-        chosen = rng.integers(min(count, VERSIONS))
+        chosen = 0 if rng.random() < _FIRST_SHARE else rng.integers(min(count, VERSIONS))
         for kept, weight in zip(self._versions, _weights(self._earlier), strict=True):
             weight.assign(kept[chosen])
 

@@ -20,6 +20,7 @@ from bmarl_tf.training.episodes import EpisodeTotals, Records
 from bmarl_tf.training.league import League
 from bmarl_tf.training.metrics import LEARNER
 from bmarl_tf.training.rollout import Rollout
+from bmarl_tf.training.sightings import Sightings
 
 _COUNTERS = ("rounds", "episode", "step")
 _STAGGERED_ROUNDS = 32
@@ -47,6 +48,7 @@ class Loop:
         self.seconds: dict[str, float] = collections.defaultdict(float)  # spent on each phase
         self._slot_names, self._warned = state.slots(algorithm).keys(), False
         self._totals, self._started = EpisodeTotals(env.team, env.copies), False
+        self._sightings = Sightings(env.team)
 
     def round(self) -> Records:
         """Plays a trajectory and learns. Returns the episodes that ended, with the metrics."""
@@ -62,11 +64,14 @@ class Loop:
             due = [copies - self.episode % copies] if self.algorithm.ends_rounds_early else []
             trajectory = self.rollout.play(rng, *due)
             records = self._totals.add(trajectory, self.env.info_names)
+            self._sightings.add(trajectory, rng)
         self.rounds += 1
         self.episode += len(records["length"])
         self.step += int(trajectory.acted.any(2).sum())
         self._require_finite("the policy or the reward", trajectory.entropy + trajectory.reward)
         with self.timing("learning"):
+            if self.algorithm.exploration:
+                self.algorithm.exploration.follow(records, self.step)
             metrics = self.algorithm.learn(
                 trajectory.with_memory_size(self.algorithm.policy.memory_size)
             )
@@ -94,11 +99,12 @@ class Loop:
         return (
             learned
             | (self._league.state() if self._league else {})
-            | state.prefixed(rollout=playing)
+            | state.prefixed(rollout=playing, sightings=self._sightings.state())
         )
 
     def restore(self, saved: Arrays) -> None:
         state.restore(state.slots(self.algorithm), saved)
+        self._sightings.restore(state.under("sightings", saved))
         if self._league:
             self._league.restore(saved)
         for name in _COUNTERS:

@@ -1,0 +1,1 @@
+"""Rewards that chance does not find: the bonus, its rivals, and what it costs elsewhere."""
