@@ -16,7 +16,6 @@ from bmarl_tf.networks.critic_inputs import feed
 from bmarl_tf.networks.heads import Head, Layout
 from bmarl_tf.networks.integrator import action_inputs
 from bmarl_tf.networks.joint_critic import joint_context, joint_features
-from bmarl_tf.ops import distributions
 from bmarl_tf.training.replay import Transitions
 
 
@@ -55,10 +54,7 @@ class Ddpg(OffPolicy):
             taken, _ = self.next_action(batch, seed, spread=0.0)
             inputs = batch.later(taken=taken)
         else:
-            log_policy, _ = self.target_policy(
-                batch.next_observation, batch.next_legal, batch.next_memory
-            )
-            inputs = batch.later(action=distributions.sample(log_policy, seed))
+            inputs = batch.later(action=self.next_number(batch, seed)[0])
             taken = tf.one_hot(inputs["action"], self.team.actions)
         features = self.target_critic([feed(self.target_context, **inputs), taken])
         outputs, certain = self.head.outputs(features, target=True), tf.zeros_like(taken[..., :1])

@@ -16,7 +16,7 @@ from bmarl_tf.envs.env import Action
 from bmarl_tf.envs.team import Team
 from bmarl_tf.networks.action_distributions import continuous_slots, encoded
 from bmarl_tf.networks.actors import make_policy
-from bmarl_tf.ops import losses
+from bmarl_tf.ops import distributions, losses
 from bmarl_tf.ops.graphs import compiled, summed
 from bmarl_tf.ops.value_scaler import ValueScaler
 from bmarl_tf.seeds import Purpose
@@ -146,6 +146,13 @@ class OffPolicy(Algorithm):
         fixed = continuous_slots(self.team) & ~batch.next_legal
         stored = encoded(self.team, Action(batch.action, batch.next_components))
         return tf.where(fixed, stored, policy.relaxed(seed, spread)), policy.entropy()
+
+    def next_number(self, batch: Transitions, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """`next_action` where actions are numbered: the draw [batch, N], and log π."""
+        log_policy, _ = self.target_policy(
+            batch.next_observation, batch.next_legal, batch.next_memory
+        )
+        return distributions.sample(log_policy, seed), log_policy
 
     def make_policies(self, **style: Any) -> None:
         """Sets `policy` and `target_policy`, and `windows` if they are recurrent."""

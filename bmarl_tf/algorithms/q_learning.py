@@ -104,12 +104,17 @@ class MixingQLearning(QLearning):
     Settings = MixingSettings
     as_team = True
 
-    def make_mixers(self) -> list[Any]:
-        if (team := self.team).zero_sum:
+    @classmethod
+    def require_fit(cls, team: Team) -> None:
+        super().require_fit(team)
+        if team.zero_sum:
             raise UserError(
                 "a mixer learns one value for the whole team, and this game's rewards cancel; "
                 "use iql, or an actor-critic"
             )
+
+    def make_mixers(self) -> list[Any]:
+        team = self.team
         self.mixer: Mixer = self.settings.mixer()
         size = team.state_size or team.size * team.obs_dim
         return [self.mixer.model(team.size, size) for _ in range(2)]

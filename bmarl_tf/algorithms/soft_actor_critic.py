@@ -76,10 +76,8 @@ class SoftActorCritic(OffPolicy):
             inputs, log_policy = batch.later(taken=taken), tf.zeros_like(taken[..., :1])
             reward += batch.discount * alpha * entropy
         else:
-            log_policy, _ = self.target_policy(
-                batch.next_observation, batch.next_legal, batch.next_memory
-            )
-            inputs = batch.later(action=distributions.sample(log_policy, seed))
+            action, log_policy = self.next_number(batch, seed)
+            inputs = batch.later(action=action)
         outputs = self.head.outputs(feed(self.target_critic, **inputs), target=True)
         return self.head.target(reward, batch.discount, outputs, log_policy, alpha)
 

@@ -116,3 +116,36 @@ class Nim(AECEnv):
             self.rewards = {mover: 1, other: -1}
             self.terminations = dict.fromkeys(self.agents, True)
         return self._accumulate_rewards()
+
+
+class Corridor(Echo):
+    """Pays 1 once both have named the cue of each of `depth` rooms. A slip leads to the first."""
+
+    length, depth, continuous = 24, 6, False
+
+    def spaces(self):
+        does = Box(-1, 1, ()) if self.continuous else Discrete(3)
+        return dict.fromkeys(self.names, (Discrete(self.depth + 1), does))
+
+    def reset(self, seed=None, options=None):
+        self.room = 0
+        return super().reset(seed)
+
+    def see(self, agent):
+        return self.room
+
+    def pay(self, actions):
+        named = [round(float(x) + 1) if self.continuous else x for x in actions.values()]
+        self.room = self.room + 1 if named == [self.room % 3] * 2 else 0
+        self.terminated = set(actions) if self.room == self.depth else set()
+        return dict.fromkeys(actions, float(self.room == self.depth))
+
+
+class Cloud(Echo):
+    """Each agent sees two normal numbers that all but agree."""
+
+    def spaces(self):
+        return dict.fromkeys(self.names, (Box(-np.inf, np.inf, (2,)), Discrete(3)))
+
+    def see(self, agent):
+        return np.float32(100 + self.rng.normal() + self.rng.normal(0, 0.1, 2))
