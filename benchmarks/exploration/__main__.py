@@ -35,11 +35,11 @@ _OWN = "benchmarks.exploration.tasks"
 HARD = [
     ("pass", "auto", 3e6, 10),
     ("pass", "distillation", 3e6, 10),
-    ("pass", "entropy", 3e6, 2),
-    ("pass", "none", 3e6, 2),
+    ("pass", "entropy", 3e6, 1),
+    ("pass", "none", 3e6, 1),
     ("secret_room", "auto", 3e6, 10),
     ("secret_room", "distillation", 3e6, 10),
-    ("secret_room", "none", 3e6, 2),
+    ("secret_room", "none", 3e6, 1),
     *((f"{_OWN}:Lock", method, 5e5, 3) for method in ("auto", "distillation")),
     *((f"{_OWN}:Lock", method, 5e5, 1) for method in ("none", "bmarl_plus", "iql")),
     *((f"{_OWN}:Barge", method, 5e5, 3) for method in ("auto", "distillation")),
@@ -110,7 +110,7 @@ def harm(targets: machine.Targets) -> Iterator[list[str]]:
 def moonshots() -> Iterator[list[str]]:
     for env in MOONSHOTS:
         task = tasks.Task(env, {"env": env, "steps": _MOONSHOT_STEPS})
-        found = [_records(task, method, 2, 1e9) for method in ("auto", "none")]
+        found = [_records(task, method, 1, 1e9) for method in ("auto", "none")]
         yield [f"`{env}`", *(", ".join(f"{run['best']:.3f}" for run in own) for own in found)]
 
 

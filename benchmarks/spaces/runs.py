@@ -26,7 +26,7 @@ TASKS = {
     "cooperative_pong": Task(f"{_OWN}:cooperative_pong", 70_000, 100),
     "tictactoe": Task("pettingzoo.classic.tictactoe_v3:env", 1_000_000, 4000),
     "battle": Task(
-        "magent2.environments.battle_v4:parallel_env", 40_000, 6, {"max_cycles": 200}, "red", "blue"
+        "magent2.environments.battle_v4:parallel_env", 15_000, 6, {"max_cycles": 200}, "red", "blue"
     ),
 }
 

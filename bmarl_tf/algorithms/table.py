@@ -138,6 +138,8 @@ def _ppo(name: str, kind: type[Settings], head: str) -> Part:
         .tuned_on(*PARTICLES, gamma=0.9)
         .tuned_on(_ROVER, learned_weights=True)
         .tuned_on(_COMMUNICATION, usage_bonus=0.1)
+        # An attack costs at once, so armies would give it up before they first meet.
+        .tuned_on("magent2*", usage_bonus=5.0, ramp_steps=40_000)
     )
 
 
