@@ -8,6 +8,7 @@ can be done on another machine.
 """
 
 import importlib.util
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -17,20 +18,29 @@ from benchmarks import machine
 
 FOLDER = machine.ROOT / "build" / "gpu"
 TOLERANCE = 1e-4
+_GRIDS = ("Foraging-8x8-2p-2f-coop-v3", "rware-tiny-4ag-v2", "pass")
+_COPIES = (64, 1024)  # of the default learner
 
 
 def _save(name: str, function: Callable, arguments: tuple) -> None:
-    """The program, its inputs, and what TensorFlow computes from them."""
+    """The program, its inputs, and what TensorFlow computes from them and how fast."""
     import tensorflow as tf
 
-    compiled = tf.function(function, jit_compile=True, autograph=False)
-    concrete = compiled.get_concrete_function(*arguments)
+    def flat(*leaves: tf.Tensor) -> list[tf.Tensor]:
+        return tf.nest.flatten(function(*tf.nest.pack_sequence_as(arguments, leaves)))
+
+    leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
+    compiled = tf.function(flat, jit_compile=True, autograph=False)
+    concrete = compiled.get_concrete_function(*leaves)
     variables = {id(variable.handle): variable for variable in concrete.variables}
     captured = [variables.get(id(tensor), tensor) for tensor in concrete.captured_inputs]
-    arrays = {f"in_{i}": x.numpy() for i, x in enumerate([*arguments, *captured])}
-    program = compiled.experimental_get_compiler_ir(*arguments)(stage="stablehlo_serialized")
-    arrays |= {f"out_{i}": x.numpy() for i, x in enumerate(tf.nest.flatten(compiled(*arguments)))}
+    # XLA takes an empty tensor as a constant.
+    given = [x.numpy() for x in [*leaves, *captured] if x.shape.num_elements()]
+    arrays = {f"in_{i}": x for i, x in enumerate(given)}
+    program = compiled.experimental_get_compiler_ir(*leaves)(stage="stablehlo_serialized")
+    arrays |= {f"out_{i}": x.numpy() for i, x in enumerate(compiled(*leaves))}
     arrays["program"] = np.frombuffer(program, np.uint8)
+    arrays["seconds"] = np.array(machine.seconds_per_call(lambda: compiled(*leaves), 0.3))
     np.savez_compressed(FOLDER / f"{name}.npz", allow_pickle=False, **arrays)
 
 
@@ -38,41 +48,69 @@ def export(_: machine.Targets) -> None:
     from bmarl_tf import Config, runtime
 
     runtime.silence()
-    runtime.prepare()
+    runtime.prepare(1)
     import tensorflow as tf
 
     import mpe_envs
     from benchmarks.envs import episodes_of
-    from bmarl_tf import state
+    from bmarl_tf import seeds, state
+    from bmarl_tf.algorithms.table import PARTICLES
     from bmarl_tf.envs.make import make_env
     from bmarl_tf.envs.settings import EnvSettings
     from bmarl_tf.training.loop import Loop
 
-    def one_update(name: str) -> tuple[Callable, tuple]:
-        config = Config(algorithm=name, buffer_size=2500)
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # as training has it on a GPU
+    rng = np.random.default_rng(0)
+
+    def started(**settings: Any) -> Any:
+        config = Config(**settings)
         env = make_env(config.of(EnvSettings))
-        loop = Loop(env, algorithm := config.build("algorithm", env.team), 0)
+        loop = Loop(env, config.build("algorithm", env.team), 0)
         while loop.episode < 100:
             loop.round()
-        batch = algorithm.batch(algorithm.draw(np.random.default_rng(0), 1, config.batch_size))
+        return loop
+
+    def with_weights(algorithm: Any, step: Callable) -> Callable:
         variables = [slot.value for slot in state.slots(algorithm).values() if slot.is_variable]
+        return lambda *given: (step(*given), [tf.identity(variable) for variable in variables])
 
-        def update(seeds: tf.Tensor, *fields: tf.Tensor) -> Any:
-            losses = algorithm.gradient_step(batch._make(fields), seeds)
-            return losses, [tf.identity(variable) for variable in variables]
+    def off_policy_update(name: str) -> tuple[Callable, tuple]:
+        algorithm = started(algorithm=name, buffer_size=2500).algorithm
+        batch = algorithm.batch(algorithm.draw(rng, 1, algorithm.settings.batch_size))
+        first = batch._make(field[0] for field in batch)
+        return with_weights(algorithm, algorithm.gradient_step), (first, seeds.stateless(rng, 2))
 
-        return update, (tf.constant([[0, 1], [2, 3]]), *(tf.constant(field[0]) for field in batch))
+    def save_round(copies: int) -> None:
+        """A round of the default learner, but for the posterior's refit, which is not XLA's."""
+        loop = started(env=_GRIDS[0], num_envs=copies)
+        ppo, rollout = loop.algorithm, loop.rollout
+
+        def play(*given: Any) -> Any:
+            return rollout._rows(*given, tf.constant(2**31 - 1))
+
+        def descend(rows: dict[str, tf.Tensor], order: tf.Tensor) -> tf.Tensor:
+            return ppo._gradient_steps(ppo._samples(rows, tf.zeros(0, tf.int32))[0], order)
+
+        row_seeds = seeds.stateless(rng, ppo.rollout_length, 2)
+        _save(f"play_bmarl_ppo_{copies}", play, (rollout.carry, row_seeds))
+        rows = ppo.rows(rollout.play(rng))
+        order = ppo._minibatches(rng, (ppo.rollout_length + 1) * copies)
+        _save(f"update_bmarl_ppo_{copies}", with_weights(ppo, descend), (rows, order))
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tf.device("/CPU:0"):
-        for name in mpe_envs.scenario_names():
+        for name in (*PARTICLES, *_GRIDS):
             _save(f"rollout_{name}", *episodes_of(mpe_envs.make(name, 1024)))
         for algorithm in ("bmarl", "bmarl_plus"):
-            _save(f"update_{algorithm}", *one_update(algorithm))
+            _save(f"update_{algorithm}", *off_policy_update(algorithm))
+        for copies in _COPIES:
+            save_round(copies)
 
 
-def through_jax(name: str) -> tuple[str, float, float, float]:
-    """The device, the share of outputs within tolerance, their largest error, and seconds."""
+def through_jax(name: str) -> tuple[str, float, float, bool, float]:
+    """The device, the share of outputs within tolerance, their largest error, whether a second
+    call gives the same bits, and seconds."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")  # as in training
     import jax
     import jax.extend
 
@@ -96,20 +134,26 @@ def through_jax(name: str) -> tuple[str, float, float, float]:
         ]
     )
     agreeing = float(np.mean(errors <= TOLERANCE))
-    return device.device_kind, agreeing, float(errors.max()), machine.seconds_per_call(call)
+    repeats = all(map(np.array_equal, call(), call()))
+    seconds = machine.seconds_per_call(call, 0.5)
+    return device.device_kind, agreeing, float(errors.max()), repeats, seconds
 
 
 def run(targets: machine.Targets) -> None:
     names, rows = sorted(path.stem for path in FOLDER.glob("*.npz")), []
-    targets.at_least("programs found in build/gpu", len(names), 6)
+    targets.at_least("programs found in build/gpu", len(names), 13)
     for name in names:
-        device, agreeing, worst, seconds = machine.isolated(
+        device, agreeing, worst, repeats, seconds = machine.isolated(
             "benchmarks.gpu:through_jax", name, peer=not importlib.util.find_spec("jax")
         )
-        rows.append([name, device, f"{agreeing:.3%}", f"{worst:.1e}", f"{1000 * seconds:.2f}"])
+        times = np.load(FOLDER / f"{name}.npz")["seconds"], seconds
+        milliseconds = (f"{1000 * each:.2f}" for each in times)
+        rows.append([name, device, f"{agreeing:.3%}", f"{worst:.1e}", *milliseconds])
         # Contacts amplify rounding over an episode, and a bonus can tip either way.
         targets.at_least(f"{name}: share within {TOLERANCE:g}", agreeing, 0.99)
-    machine.table(["program", "device", f"within {TOLERANCE:g}", "largest error", "ms"], rows)
+        targets.at_least(f"{name}: repeats bit for bit", repeats, 1)
+    header = ["program", "device", f"within {TOLERANCE:g}", "largest error", "ms on a core", "ms"]
+    machine.table(header, rows)
 
 
 if __name__ == "__main__":
