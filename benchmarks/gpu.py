@@ -86,7 +86,8 @@ def export(_: machine.Targets) -> None:
         ppo, rollout = loop.algorithm, loop.rollout
 
         def play(*given: Any) -> Any:
-            return rollout._rows(*given, tf.constant(2**31 - 1))
+            # Not the carry too: XLA returns its unchanged parts by an op that JAX cannot load.
+            return rollout._rows(*given, tf.constant(2**31 - 1))[-1]
 
         def descend(rows: dict[str, tf.Tensor], order: tf.Tensor) -> tf.Tensor:
             return ppo._gradient_steps(ppo._samples(rows, tf.zeros(0, tf.int32))[0], order)

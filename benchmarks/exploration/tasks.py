@@ -16,7 +16,8 @@ class Quest(ParallelEnv[str, np.ndarray, Any], abc.ABC):
     does: Space[Any]
 
     def __init__(self) -> None:
-        self.metadata, self.possible_agents = {}, ["agent_0", "agent_1"]
+        self.metadata = {"name": type(self).__name__}
+        self.possible_agents = ["agent_0", "agent_1"]
 
     @abc.abstractmethod
     def start(self) -> np.ndarray:
