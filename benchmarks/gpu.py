@@ -34,8 +34,12 @@ def _save(name: str, function: Callable, arguments: tuple) -> None:
     concrete = compiled.get_concrete_function(*leaves)
     variables = {id(variable.handle): variable for variable in concrete.variables}
     captured = [variables.get(id(tensor), tensor) for tensor in concrete.captured_inputs]
-    # XLA takes an empty tensor as a constant.
-    given = [x.numpy() for x in [*leaves, *captured] if x.shape.num_elements()]
+    # XLA takes an empty tensor as a constant, but not an empty variable.
+    given = [
+        x.numpy()
+        for x in [*leaves, *captured]
+        if x.shape.num_elements() or isinstance(x, tf.Variable)
+    ]
     arrays = {f"in_{i}": x for i, x in enumerate(given)}
     program = compiled.experimental_get_compiler_ir(*leaves)(stage="stablehlo_serialized")
     arrays |= {f"out_{i}": x.numpy() for i, x in enumerate(compiled(*leaves))}

@@ -114,6 +114,11 @@ class ActionCritic(Critic):
     """A soft actor-critic's, whose targets are those of Eq. 13."""
 
     def values(self, inputs: dict[str, tf.Tensor]) -> Values | StateValue:
+        if self._algorithm.active_exploration:
+            raise UserError(
+                "this critic's values include the exploration bonus, which is still on; train "
+                "until the bonus ends, or with --exploration=none or a PPO learner"
+            )
         belief = self._belief(inputs)
         if self._algorithm.team.components:
             return StateValue(*(figures[..., 0] for figures in self._unscaled(*belief)))

@@ -1,7 +1,7 @@
 """A trained run, ready to act."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +95,7 @@ class Run:
         model = standalone_policy(seat, spaces := self.team.spaces[index], masked, flat)
         if not novelty:
             return model
-        strangeness = self._novelty[index](flat_observation(model.input, spaces))
+        strangeness = self._novelty(index)(flat_observation(model.input, spaces))
         return keras.Model(model.input, model.output | {"novelty": strangeness}, name=model.name)
 
     def values(
@@ -131,11 +131,13 @@ class Run:
         return critic_of(self.config, self.team, self.state)
 
     @functools.cached_property
-    def _novelty(self) -> list[keras.Model]:
-        """Each agent's. Those of a role share one."""
+    def _novelty(self) -> Callable[[int], keras.Model]:
+        """From an agent's place to its model, which its role shares."""
         roles, seed = Sharing.of(self.team, by_role=True), self.config.seed
-        models = [novelty_model(self.state, self.team, own, seed) for own in roles.members]
-        return [models[role] for role in roles.owner]
+        of_role = functools.cache(
+            lambda role: novelty_model(self.state, self.team, roles.members[role], seed)
+        )
+        return lambda index: of_role(roles.owner[index])
 
     @functools.cached_property
     def _values(self) -> Any:

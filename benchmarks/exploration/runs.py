@@ -18,7 +18,7 @@ def until(settings: dict[str, Any], score: str, goal: float) -> dict[str, Any]:
 
     def watch(status: bmarl_tf.Status) -> bool:
         first[:] = first or [time.process_time(), status.step]
-        if status.algorithm.exploring and record["bonus_from"] is None:
+        if status.algorithm.active_exploration and record["bonus_from"] is None:
             record["bonus_from"] = status.step
         record["best"] = max([record["best"], *(row[score] for row in status.new_metrics)])
         record["seconds"], record["timed_steps"] = np.subtract(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.algorithms.optimizer import adam, descend
@@ -28,16 +29,21 @@ class BonusCritic(Stateful):
             head.build((None, width))
         self._weights = [w for model in (self.critic, *self.heads) for w in model.trainable_weights]
         self.optimizer = adam(settings, self._weights, None)
-        self.advantages = compiled(self._advantages)
+        self._may_convolve = encoders.may_convolve
+        self._assess, self._update = compiled(self._advantages), compiled(self._gradient_steps)
+
+    def advantages(self, rows: dict[str, np.ndarray], between: Any, order: np.ndarray) -> tf.Tensor:
+        """Standardised, [T, C, N]. It then learns from the minibatches `order` [steps, batch]."""
+        advantage, samples = self._assess(rows, between)
+        for steps in order[:, None] if self._may_convolve else [order]:
+            self._update(samples, steps)
+        return advantage
 
     def _values(self, observation: tf.Tensor, phase: tf.Tensor) -> tf.Tensor:
         features = feed(self.critic, observation=observation, phase=phase)
         return self._sharing.apply(self.heads, features)[..., 0]
 
-    def _advantages(
-        self, rows: dict[str, tf.Tensor], between: tf.Tensor, order: tf.Tensor
-    ) -> tf.Tensor:
-        """Standardised, [T, C, N]. It then learns from the minibatches `order` [steps, batch]."""
+    def _advantages(self, rows: dict[str, tf.Tensor], between: tf.Tensor) -> tuple:
         own, membership = self._settings, self._sharing.membership
         flags = (rows[name] for name in ("present", "final", "terminated"))
         course = turns(between, *flags, gamma=own.gamma, td_lambda=own.td_lambda)
@@ -50,16 +56,17 @@ class BonusCritic(Stateful):
         reward = 2 * (1 - own.gamma) * bonus  # Its values are then of about unit size.
         target = lambda_returns(reward, course.discount, course.trace, value[1:])
         valued = (phase != int(Phase.UNSTARTED)) & ~merged(rows["final"][:-1])[:, None]
+        advantage = losses.standardised(merged(target - value[:-1]), acted, membership)
+        return tf.reshape(advantage, shape), (seen, phase, merged(target), valued)
+
+    def _gradient_steps(self, samples: tuple, order: tf.Tensor) -> tf.Tensor:
+        membership = self._sharing.membership
 
         def step(index: tf.Tensor) -> tf.Tensor:
-            *given, wanted, counted = (
-                tf.gather(x, order[index]) for x in (seen, phase, merged(target), valued)
-            )
+            *given, wanted, counted = (tf.gather(x, order[index]) for x in samples)
             with tf.GradientTape() as tape:
                 loss = losses.group_means((self._values(*given) - wanted) ** 2, counted, membership)
             descend(self.optimizer, tape.gradient(loss, self._weights), self._weights)
             return loss
 
-        summed(step, count := order.shape[0], count, len(membership))
-        advantage = losses.standardised(merged(target - value[:-1]), acted, membership)
-        return tf.reshape(advantage, shape)
+        return summed(step, count := order.shape[0], count, len(membership))

@@ -79,7 +79,8 @@ class OffPolicy(Algorithm):
         if not replay.oldest and replay.steps < settings.warmup_steps:
             end = min(end, settings.warmup)
         metrics = collections.defaultdict(list)
-        explored = self.exploring.learn(trajectory) if self.exploring else {}
+        exploration = self.active_exploration
+        explored = exploration.learn(trajectory) if exploration else {}
         # A round may earn many updates, and a posterior must keep up with the features.
         while (before := self.clock) < end:
             self.clock = min(before + settings.num_envs, end)
@@ -129,7 +130,7 @@ class OffPolicy(Algorithm):
 
     def scaled(self, batch: Any) -> Any:
         reward = self.value_scaler.reward(batch.reward, batch.discount)
-        if exploration := self.exploring:
+        if exploration := self.active_exploration:
             reward += exploration.weight * self._bonus(batch, exploration)
         return batch._replace(reward=reward)
 

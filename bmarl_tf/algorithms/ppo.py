@@ -93,7 +93,7 @@ class Ppo(Algorithm):
         rows, between = self.rows(trajectory), self.open_turns.between
         samples, regression, explained = self._prepare(rows, chosen)
         metrics = {"explained_variance": float(explained)}
-        if exploration := self.exploring:
+        if exploration := self.active_exploration:
             order = self._minibatches(rng, trajectory.final.size)
             added = exploration.weight * self.bonus_critic.advantages(rows, between, order)
             # A turn that was kept open gets the first row's, as in `OpenTurns.prepend`.

@@ -15,7 +15,7 @@ from bmarl_tf.networks.action_distributions import has_choice
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.ops.graphs import compiled
 from bmarl_tf.state import Stateful
-from bmarl_tf.training.episodes import Records
+from bmarl_tf.training.exploration import Find
 from bmarl_tf.training.trajectory import Trajectory
 
 _FIELDS = ("observation", "legal", "memory", "action", "components")
@@ -40,13 +40,15 @@ class SelfImitation(Stateful):
         self.past: dict[str, Any] = dict.fromkeys(_FIELDS, np.zeros(0))  # [rows, C, ...]
         self.lucky: dict[str, Any] = dict.fromkeys(_FIELDS, np.zeros(0))  # [rows, ...]
 
-    def learn(self, trajectory: Trajectory, better: Records, rng: np.random.Generator) -> None:
+    def learn(self, trajectory: Trajectory, better: list[Find], rng: np.random.Generator) -> None:
         """Keeps the `better` episodes, which end in `trajectory`, and imitates the latest."""
         for name in _FIELDS:
             past = _joined(self.past[name], getattr(trajectory, name))
-            ends = better["row"] + len(past) - len(trajectory.final)
-            for end, length, copy in zip(ends, better["length"], better["copy"], strict=True):
-                episode = past[max(end - length, 0) : end, copy]
+            for find in better:
+                end = find.row + len(past) - len(trajectory.final)
+                episode = past[max(end - find.length, 0) : end, find.copy]
+                if name == "action":  # Those who lost are no example.
+                    episode = np.where(find.gainers, episode, -1)
                 self.lucky[name] = _joined(self.lucky[name], episode)[-self._kept :]
             self.past[name] = past[-self._rows :]
         if count := len(self.lucky["action"]):

@@ -71,7 +71,9 @@ def _new_folder(config: Config) -> Path:
 
 def inheriting(config: Config) -> Config:
     """Networks that come from another run bring the form of their inputs and actions with them."""
-    brought: dict[str, Any] = {}
+    # A policy that always wins has a constant return too, and a bonus would lead it astray.
+    trained = (config.prior_from or config.weights_from) and "exploration" in config.stored()
+    brought: dict[str, Any] = {"exploration": "none"} if trained else {}
     networks = ("linear_range", "last_action", "global_state", "factored_actions")
     for path, names in (
         (config.outside and (config.opponent or config.fixed_from), networks[-1:]),

@@ -56,7 +56,7 @@ class Algorithm(Stateful, abc.ABC):
                 )
 
     @property
-    def exploring(self) -> Exploration | None:
+    def active_exploration(self) -> Exploration | None:
         """The `exploration`, while its bonus is on."""
         return self.exploration if self.exploration and self.exploration.weight else None
 

@@ -2,7 +2,7 @@
 
 import abc
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,11 +22,20 @@ _FEWEST_EPISODES = 16  # that can show that returns do not vary
 _log = logging.getLogger(__name__)
 
 
+class Find(NamedTuple):
+    """An episode that ended in the latest trajectory."""
+
+    row: int  # its final one
+    copy: int
+    length: int
+    gainers: np.ndarray  # bool [N]: the agents whose return was above the usual
+
+
 class Exploration(Stateful, abc.ABC):
     """Says how new each agent's step is, and how much that counts now.
 
-    A find is an episode whose return, for some role, is not that of the first episode. Without
-    finds there is nothing to learn from, and after many there is no need to search.
+    A find is an episode whose return, for some role, is not the usual one of the first episodes.
+    Without finds there is nothing to learn from, and after many there is no need to search.
 
     Its `inputs` are each agent's standardised observation and then its `encoded` action, as
     [batch, N, input_size].
@@ -37,7 +46,8 @@ class Exploration(Stateful, abc.ABC):
     def __init__(self, settings: Any, encoders: Encoders) -> None:
         self.settings, self.team, self._encoders = settings, encoders.team, encoders
         self.input_size = self.team.obs_dim + self.team.actions
-        self.usual = np.zeros(0)  # the first episode's return, for each role
+        self.first_returns = np.zeros((0, len(self.team.groups)))
+        self._better: list[Find] = []
         self.finds = self.found_at = self.episodes_since = 0
         self.started = not settings.exploration_patience
         self.standardised = compiled(self._standardised)
@@ -58,14 +68,18 @@ class Exploration(Stateful, abc.ABC):
 
     def follow(self, records: Records, steps: int) -> None:
         """Counts the finds among a round's episodes. The run has then taken `steps`."""
-        own, self._better = self.settings, {name: x[:0] for name, x in records.items()}
+        own, self._better = self.settings, []
         if self.finds >= own.exploration_finds or not len(records["length"]):
             return
         returns = np.transpose([records[f"reward/{name}"] for name in self.team.groups])
-        self.usual = self.usual if len(self.usual) else returns[0]
-        differs = ~np.isclose(returns, self.usual, 1e-5, 0)
-        gained = (differs & (returns > self.usual)).any(1)
-        self._better = {name: values[gained] for name, values in records.items()}
+        self.first_returns = np.concatenate([self.first_returns, returns])[:_FEWEST_EPISODES]
+        usual = np.quantile(self.first_returns, 0.5, 0, method="lower")
+        differs = ~np.isclose(returns, usual, 1e-5, 0)
+        gainers = (differs & (returns > usual)) @ np.array(list(self.team.groups.values()))
+        self._better = [
+            Find(records["row"][i], records["copy"][i], records["length"][i], gainers[i])
+            for i in np.flatnonzero(gainers.any(1))
+        ]
         self.episodes_since += len(returns)
         if finds := int(differs.any(1).sum()):
             self.finds, self.found_at, self.episodes_since = self.finds + finds, steps, 0
@@ -81,7 +95,7 @@ class Exploration(Stateful, abc.ABC):
             _log.warning("returns now vary, so the exploration bonus ends at step %s", f"{steps:,}")
 
     @property
-    def better(self) -> Records:
+    def better(self) -> list[Find]:
         """The latest round's finds in which some role gained."""
         return self._better
 

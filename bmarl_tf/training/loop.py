@@ -17,6 +17,7 @@ from bmarl_tf.seeds import Purpose, generator
 from bmarl_tf.state import Arrays
 from bmarl_tf.training.algorithm import Algorithm
 from bmarl_tf.training.episodes import EpisodeTotals, Records
+from bmarl_tf.training.exploration import Exploration
 from bmarl_tf.training.league import League
 from bmarl_tf.training.metrics import LEARNER
 from bmarl_tf.training.rollout import Rollout
@@ -70,7 +71,7 @@ class Loop:
         self.step += int(trajectory.acted.any(2).sum())
         self._require_finite("the policy or the reward", trajectory.entropy + trajectory.reward)
         with self.timing("learning"):
-            if self.algorithm.exploration:
+            if isinstance(self.algorithm.exploration, Exploration):
                 self.algorithm.exploration.follow(records, self.step)
             metrics = self.algorithm.learn(
                 trajectory.with_memory_size(self.algorithm.policy.memory_size)

@@ -67,13 +67,13 @@ class ExplorationSettings(Settings):
     seed = RunSettings.seed
     exploration_patience: int = setting(
         50_000,
-        "Steps without a change of return after which the bonus starts; 0 is at once.",
+        "Steps with nothing but the first episodes' return, until the bonus starts; 0 is at once.",
         0,
         10**12,
     )
     exploration_weight: float = setting(0.15, "The bonus' first weight, in deviations.", 0, 1000)
     exploration_finds: int = setting(
-        200, "Episodes with another return than the first, by which the bonus is gone.", 1, 10**9
+        200, "Episodes with another return than that, by which the bonus is gone.", 1, 10**9
     )
 
 

@@ -6,7 +6,7 @@ from bmarl_tf.envs.team import Team
 from bmarl_tf.state import Arrays
 from bmarl_tf.training.trajectory import Trajectory
 
-_MOST_STEPS, _FEWEST_STEPS, _BYTES = 4096, 64, 2**23
+_MOST_STEPS, _FEWEST_STEPS, _BYTES = 4096, 8, 2**23
 
 
 class Sightings:

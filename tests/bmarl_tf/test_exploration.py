@@ -11,8 +11,11 @@ from bmarl_tf.bayes.novelty import Novelty
 from bmarl_tf.bayes.settings import PosteriorSettings
 from bmarl_tf.envs.team import Team
 from bmarl_tf.state import under
+from bmarl_tf.storage.folder import inheriting
+from bmarl_tf.training.exploration import Find
 
 PAIR = Team.plain(["a_0", "a_1"], ["a", "a"], [1, 1], [2, 2])
+PLACE = ("row", "copy", "length")
 CORRIDOR = {"env": "rich_toys:Corridor", "hidden_size": 32, "critic_size": 32}
 
 
@@ -35,7 +38,7 @@ def test_the_deviation_is_that_of_a_gaussian_process():
 
 
 def episodes(*returns):
-    return {"reward/a": np.array(returns), "length": np.arange(len(returns))}
+    return {"reward/a": np.array(returns), **dict.fromkeys(PLACE, np.arange(len(returns)))}
 
 
 def test_the_bonus_waits_for_a_stretch_without_finds_and_fades_with_them(caplog):
@@ -51,11 +54,25 @@ def test_the_bonus_waits_for_a_stretch_without_finds_and_fades_with_them(caplog)
         exploration.follow(episodes(*returns), steps)
         weights.append(exploration.weight)
     assert weights == [0, 0, (1 - 1 / 4) / 2, (1 - 3 / 4) / 4]
-    assert exploration.better["length"].tolist() == [1]
+    assert [find.row for find in exploration.better] == [1]
     assert "last 100 steps had the same return" in caplog.text
     exploration.follow(episodes(0), 170)
     exploration.follow(episodes(*[-3] * 99), 10**6)
     assert exploration.weight == 0 and "ends at step 170" in caplog.text
+
+
+def test_a_lucky_first_episode_does_not_keep_it_off():
+    exploration = algorithm_of(small("bmarl_ppo"), PAIR).exploration
+    exploration.follow(episodes(1), 10)
+    exploration.follow(episodes(*[0] * 300), 10**6)
+    assert exploration.weight == 0.15
+
+
+def test_only_those_who_gained_are_an_example():
+    rivals = Team.plain(["a_0", "b_0"], ["a", "b"], [1, 1], [2, 2])
+    exploration = algorithm_of(small("bmarl_ppo"), rivals).exploration
+    exploration.follow(episodes(0, 0, -1) | {"reward/b": np.array([0, 0, 1])}, 10)
+    assert [find.gainers.tolist() for find in exploration.better] == [[False, True]]
 
 
 def test_a_few_long_episodes_do_not_start_it():
@@ -69,11 +86,10 @@ def test_a_lucky_episode_is_kept_whole_across_rounds():
     imitation._step = lambda **_: None
     first = trajectory([[0, 0], [-1, -1], [1, 0]], np.zeros((3, 2)), [0, 1, 0])
     second = trajectory([[1, 1], [-1, -1], [0, 1]], np.zeros((3, 2)), [0, 1, 0], False, [3, 4, 5])
-    imitation.learn(first, dict.fromkeys(["row", "copy", "length"], np.zeros(0, int)), rng)
-    found = {"row": np.array([1]), "copy": np.array([0]), "length": np.array([2])}
-    imitation.learn(second, found, rng)
+    imitation.learn(first, [], rng)
+    imitation.learn(second, [Find(1, 0, 2, np.array([True, False]))], rng)
     assert imitation.lucky["observation"][:, 0, 0].tolist() == [2, 3]
-    assert imitation.lucky["action"].tolist() == [[1, 0], [1, 1]]
+    assert imitation.lucky["action"].tolist() == [[1, -1], [1, -1]]
 
 
 def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
@@ -88,6 +104,9 @@ def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
     assert score[0] == 0 and score[-1] > 0.95
     assert np.nanmax(weight) == pytest.approx(0.15) and np.isnan(weight[-1])
     assert not whole.state["algorithm/imitation/past/action"].size
+    for given, wanted in ({}, "none"), ({"exploration": "auto"}, "auto"):
+        tuning = inheriting(Config(**CORRIDOR, **given, weights_from=str(whole.path)))
+        assert tuning.exploration == wanted
 
     midway = next(step for step, finds in seen if finds)
     part = bmarl_tf.train(config, tmp_path / "part", [lambda s: s.step == midway], progress=False)
@@ -103,6 +122,18 @@ def test_the_critic_values_no_bonus(tmp_path):
     config = Config(**CORRIDOR, env_kwargs={"depth": 30}, exploration="posterior", steps=3000)
     run = bmarl_tf.train(config, tmp_path, progress=False)
     assert run.values({"a_0": 0, "a_1": 0})["a_0"].mean == 0
+    assert run.metrics["exploration_weight"][-1] > 0
+
+
+@pytest.mark.long
+def test_an_off_policy_run_resumes_exactly_and_gives_no_values_with_a_bonus_in_them(tmp_path):
+    place = {"env": "rich_toys:Corridor", "env_kwargs": {"depth": 30}}
+    config = small("bmarl_plus", **place, exploration="posterior", steps=1500)
+    whole = bmarl_tf.train(config, tmp_path / "whole", progress=False)
+    part = bmarl_tf.train(config, tmp_path / "part", [lambda s: s.step > 900], progress=False)
+    same_metrics(whole, bmarl_tf.resume(part.path, progress=False))
+    with pytest.raises(bmarl_tf.UserError, match="include the exploration bonus"):
+        whole.values({"a_0": 0, "a_1": 0}, {"a_0": 0, "a_1": 0})
 
 
 @pytest.mark.long
