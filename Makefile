@@ -4,13 +4,13 @@ BIN := .venv/bin
 OLDEST ?= python3.11
 NEWEST ?= python3.14
 
-.PHONY: install train test test-long test-jaxmarl lint docs wheel peers reproduce results plain-envs check-install
+.PHONY: install train test test-long test-jaxmarl test-trackers lint docs wheel peers reproduce results plain-envs check-install
 
 install: .venv/installed
 
 .venv/installed: setup.py constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev,sweep]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev,tune]"
 	touch $@
 
 train: install
@@ -33,6 +33,10 @@ test-jaxmarl:
 	$(PYTHON) -m venv .venv-jaxmarl
 	.venv-jaxmarl/bin/python -m pip install --quiet -c constraints.txt -e ".[dev,jaxmarl]"
 	.venv-jaxmarl/bin/python -m pytest -q tests/jaxmarl
+
+test-trackers: install
+	$(BIN)/python -m pip install --quiet -c constraints.txt mlflow-skinny wandb
+	$(BIN)/python -m pytest -q tests/test_trackers.py
 
 # The libraries that benchmarks/ compares with, kept apart as they bring PyTorch and JAX.
 peers:

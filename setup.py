@@ -39,6 +39,7 @@ setup(
         "jaxmarl": ["jax>=0.10", "jaxmarl>=0.2,<0.3"],
         "onnx": ["tf2onnx>=1.17"],
         "sweep": ["distributed>=2025.1"],
+        "tune": ["distributed>=2025.1", "optuna>=5"],
         "window": ["pygame-ce>=2.5"],
         "dev": [
             "ai-edge-litert",

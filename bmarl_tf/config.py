@@ -154,6 +154,14 @@ class Config:
         """The class that the setting `name` picks."""
         return plugins.imported(self._parts[name].source, name)
 
+    def settings_class(self, name: str) -> type[Settings]:
+        """That of the part that the setting `name` picks."""
+        return self._parts[name].settings
+
+    def applying(self) -> dict[str, Setting]:
+        """The declarations of the settings that apply, a plug-in's too."""
+        return {name: self._declared[name] for name in self.stored()}
+
     def spent(self, episodes: int, steps: int) -> int:
         """Whichever of the two the `budget` is in."""
         return steps if self.steps else episodes

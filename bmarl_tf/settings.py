@@ -109,10 +109,16 @@ def setting(default: Any, help: str, *args: Any, **kwargs: Any) -> Any:
     return Setting(default, help, *args, **kwargs)
 
 
+def log_range(low: float, high: float) -> dict[str, Any]:
+    """A range of a `search`."""
+    return {"low": low, "high": high, "log": True}
+
+
 class Settings:
     """The settings of one part. A subclass declares more, or gives one another default."""
 
     applies_to: ClassVar[str] = ""  # in words, for the manual and for warnings
+    search: ClassVar[dict[str, Any]] = {}  # an algorithm's default for `launch.tune --space`
 
     def __init__(self, **values: Any) -> None:
         vars(self).update({name: s.default for name, s in self.declared().items()} | values)

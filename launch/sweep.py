@@ -95,7 +95,11 @@ def train(jobs: list[plan.Job], own: dict[str, Any], finished: Callable[[plan.Jo
     local = min(own["jobs"] or CPU_COUNT, len(left))
     try:
         with cluster.connect(own["scheduler"], local) as client, contextlib.closing(progress):
-            for job, cause in cluster.train_all(client, left, worker_dir, progress.advance):
+            sweep_dir = left[0].folder.path.parent
+            runs = cluster.Trainings(client, sweep_dir, worker_dir, progress.advance)
+            for job in left:
+                runs.add(job)
+            for job, cause in runs:
                 progress.end(job.name, failed=cause is not None)
                 if cause is None:
                     finished(job)

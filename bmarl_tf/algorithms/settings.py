@@ -9,7 +9,7 @@ from typing import Any
 from bmarl_tf.bayes.settings import PosteriorSettings
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks import settings as networks
-from bmarl_tf.settings import Part, Scope, Settings, setting
+from bmarl_tf.settings import Part, Scope, Settings, log_range, setting
 from bmarl_tf.training.settings import AlgorithmSettings, ExplorationSettings
 
 HEADS = {
@@ -53,6 +53,11 @@ class LearnerSettings(AlgorithmSettings):
 
 class PpoSettings(LearnerSettings):
     applies_to = "PPO learners"
+    search = LearnerSettings.search | {
+        "entropy_bonus": log_range(1e-3, 0.1),
+        "td_lambda": {"low": 0.5, "high": 0.98},
+        "epochs": [2, 4, 8],
+    }
 
     head: Any = _HEAD
     td_lambda: float = _TD_LAMBDA
@@ -85,6 +90,10 @@ class BmarlPpoSettings(PpoSettings):
 
 class OffPolicySettings(LearnerSettings):
     applies_to = "off-policy learners"
+    search = LearnerSettings.search | {
+        "tau": log_range(2e-3, 0.2),
+        "updates_per_episode": log_range(0.25, 4),
+    }
 
     tau: float = setting(0.005, "Share τ of the way that targets move per update.", 1e-6, 1)
     reward_outliers: str = setting(
@@ -134,6 +143,7 @@ class DdpgSettings(ActorCriticSettings):
 
 class SoftActorCriticSettings(ActorCriticSettings):
     applies_to = "BMARL and MAAC"
+    search = OffPolicySettings.search | {"alpha": log_range(1e-3, 0.1)}
 
     alpha: float = setting(0.01, "Entropy weight α, against standardised rewards.", 0, 1000)
     usage_bonus: float = _USAGE_BONUS
@@ -160,6 +170,7 @@ class BmarlSettings(SoftActorCriticSettings):
 
 class QSettings(OffPolicySettings):
     applies_to = "Q-learners"
+    search = OffPolicySettings.search | {"td_lambda": {"low": 0, "high": 0.9}}
 
     epsilon: float = setting(0.02, "Final share ε of actions taken at random.", 0, 1)
     epsilon_episodes: int = setting(

@@ -28,6 +28,25 @@ class Section:
     tables: list[Table]
 
 
+def page(title: str, opening: str, sections: Sequence[Section]) -> str:
+    """HTML that needs no other file, and runs no script."""
+    links = (f'<li><a href="#{s.stem}">{html.escape(s.title)}</a></li>' for s in sections)
+    parts = [f"<p>{html.escape(opening, quote=False)}</p><ul>{''.join(links)}</ul>"]
+    for section in sections:
+        parts.append(
+            f'<h2 id="{section.stem}">{html.escape(section.title)}</h2><div class="plots">'
+        )
+        for plot, svg in section.plots:
+            caption, data = html.escape(plot.caption), base64.b64encode(svg).decode()
+            parts.append(
+                f'<figure><img alt="{caption}" src="data:image/svg+xml;base64,{data}">'
+                f"<figcaption>{caption}</figcaption></figure>"
+            )
+        parts += ["</div>", *(table.html() for table in section.tables)]
+    template = string.Template(Path(__file__).with_name("page.html").read_text("utf-8"))
+    return template.substitute(title=html.escape(title), body="\n".join(parts))
+
+
 class Report:
     """A section per task, and the list of runs."""
 
@@ -46,26 +65,12 @@ class Report:
         self.sections.append(Section("Runs", "all", [], [tables.runs(logs, self.tasks)]))
 
     def page(self, title: str) -> str:
-        """HTML that needs no other file, and runs no script."""
-        links = (f'<li><a href="#{s.stem}">{html.escape(s.title)}</a></li>' for s in self.sections)
-        parts = [
-            f"<p>{self.headline}. A score is the environment's {self._score.label} in "
-            "training, exploration included. Only runs that differ by nothing but their seed are "
-            f"averaged.</p><ul>{''.join(links)}</ul>"
-        ]
-        for section in self.sections:
-            parts.append(
-                f'<h2 id="{section.stem}">{html.escape(section.title)}</h2><div class="plots">'
-            )
-            for plot, svg in section.plots:
-                caption, data = html.escape(plot.caption), base64.b64encode(svg).decode()
-                parts.append(
-                    f'<figure><img alt="{caption}" src="data:image/svg+xml;base64,{data}">'
-                    f"<figcaption>{caption}</figcaption></figure>"
-                )
-            parts += ["</div>", *(table.html() for table in section.tables)]
-        template = string.Template(Path(__file__).with_name("page.html").read_text("utf-8"))
-        return template.substitute(title=html.escape(title), body="\n".join(parts))
+        return page(
+            title,
+            f"{self.headline}. A score is the environment's {self._score.label} in training, "
+            "exploration included. Only runs that differ by nothing but their seed are averaged.",
+            self.sections,
+        )
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Each table and figure in each of its formats, all as Markdown, and marl-eval's JSON."""

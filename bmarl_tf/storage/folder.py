@@ -31,6 +31,10 @@ def flag_text(value: Any) -> str:
     return shlex.quote(value if isinstance(value, str) else json.dumps(value))
 
 
+def flagfile_text(settings: dict[str, Any]) -> str:
+    return "".join(f"--{k}={flag_text(v)}\n" for k, v in settings.items() if v != "")
+
+
 class Reached(NamedTuple):
     episodes: int = 0
     steps: int = 0
@@ -165,8 +169,7 @@ class RunFolder:
         write_text(self.record, json.dumps(record, indent=2) + "\n")
 
     def write_flags(self, config: Config) -> None:
-        lines = (f"--{k}={flag_text(v)}\n" for k, v in config.stored().items() if v != "")
-        write_text(self.flags, "".join(lines))
+        write_text(self.flags, flagfile_text(config.stored()))
 
     def portable_files(self) -> list[Path]:
         """All that reporting, evaluating and exporting need. Resuming needs replay too."""

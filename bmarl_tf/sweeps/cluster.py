@@ -5,7 +5,7 @@ import logging
 import signal
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from multiprocessing import resource_tracker
 from pathlib import Path
 
@@ -83,39 +83,53 @@ def _sweep_id(sweep_dir: Path) -> str:
     return path.read_text(encoding="utf-8").strip()
 
 
-def train_all(
-    client: distributed.Client,
-    jobs: Sequence[Job],
-    worker_dir: str | None,
-    progress: Callable[[str, int], None],
-) -> Iterator[tuple[Job, str | None]]:
-    """Each job as it ends, with the cause if it failed.
+class Trainings:
+    """Runs train under `worker_dir` on the workers' own disks, or in place if that is None."""
 
-    Runs train under `worker_dir` on the workers' own disks, or in place if that is None.
-    """
-    sweep_dir, topic = jobs[0].folder.path.parent, f"bmarl-{uuid.uuid4().hex}"
-    sweep_dir.mkdir(parents=True, exist_ok=True)
-    base = f"{worker_dir}/{_sweep_id(sweep_dir)}" if worker_dir else sweep_dir.resolve()
-    client.subscribe_topic(topic, lambda event: progress(*event[1]))
-    waiting = {
-        client.submit(
+    def __init__(
+        self,
+        client: distributed.Client,
+        sweep_dir: Path,
+        worker_dir: str | None,
+        progress: Callable[[str, int], None],
+    ) -> None:
+        self._client, self._remote = client, bool(worker_dir)
+        sweep_dir.mkdir(parents=True, exist_ok=True)
+        self._base = f"{worker_dir}/{_sweep_id(sweep_dir)}" if worker_dir else sweep_dir.resolve()
+        self._topic = f"bmarl-{uuid.uuid4().hex}"
+        client.subscribe_topic(self._topic, lambda event: progress(*event[1]))
+        self._finished: list[Job] = []
+        self._waiting: dict[distributed.Future, Job] = {}
+        self._ending = distributed.as_completed(loop=client.loop)
+
+    def add(self, job: Job) -> None:
+        if job.finished:
+            self._finished.append(job)
+            return
+        future = self._client.submit(
             task.train,
-            f"{base}/{job.name}",
+            f"{self._base}/{job.name}",
             job.given,
-            topic,
-            bool(worker_dir),
+            self._topic,
+            self._remote,
             pure=False,
             retries=_RETRIES,
             priority=job.config.budget - job.reached,  # Short runs fill the gaps at the end.
-        ): job
-        for job in jobs
-    }
-    for future in distributed.as_completed(list(waiting)):
-        job, cause = waiting.pop(future), None
+        )
+        self._waiting[future] = job
+        self._ending.add(future)
+
+    def __iter__(self) -> Iterator[tuple[Job, str | None]]:
+        """Each job as it ends, with the cause if it failed. More may be added meanwhile."""
+        while self._finished or self._waiting:
+            yield (self._finished.pop(), None) if self._finished else self._end(next(self._ending))
+
+    def _end(self, future: distributed.Future) -> tuple[Job, str | None]:
+        job, cause = self._waiting.pop(future), None
         try:
             if isinstance(result := future.result(), UserError):
                 raise result
-            if worker_dir:
+            if self._remote:
                 job.folder.receive(result)
         except distributed.KilledWorker:
             cause = "every worker that took it died"
@@ -124,4 +138,4 @@ def train_all(
         except Exception as error:  # Whatever else a cluster raises, the other runs go on.
             cause = f"{type(error).__name__}: {error}"
         future.release()
-        yield job, cause
+        return job, cause

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from bmarl_tf.envs.env import Action
+from bmarl_tf.errors import UserError
 from bmarl_tf.networks.action_distributions import encoded
 from bmarl_tf.networks.encoders import Encoders
 from bmarl_tf.ops import losses
@@ -60,6 +61,18 @@ class Exploration(Stateful, abc.ABC):
     @abc.abstractmethod
     def visit(self, inputs: tf.Tensor, acted: tf.Tensor) -> None:
         """Takes in a round's `inputs`, where `acted` [batch, N]. It runs inside a graph."""
+
+    def check(self) -> None:
+        """Traces both methods, as the bonus may not start until much of the run is spent."""
+        inputs = tf.TensorSpec([3, self.team.size, self.input_size])
+        acted = tf.TensorSpec(inputs.shape[:2], tf.bool)
+        tf.function(self.visit, autograph=False).get_concrete_function(inputs, acted)
+        traced = tf.function(self.bonus, autograph=False).get_concrete_function(inputs)
+        if not (tf.is_tensor(got := traced.structured_outputs) and got.shape == acted.shape):
+            raise UserError(
+                f"{type(self).__name__}.bonus must give [batch, N], which is {acted.shape} for "
+                f"inputs of {inputs.shape}, but it gave {getattr(got, 'shape', got)}"
+            )
 
     @property
     def weight(self) -> float:

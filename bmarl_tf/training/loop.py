@@ -49,6 +49,8 @@ class Loop:
         self.seconds: dict[str, float] = collections.defaultdict(float)  # spent on each phase
         self._slot_names, self._warned = state.slots(algorithm).keys(), False
         self._totals, self._started = EpisodeTotals(env.team, env.copies), False
+        if isinstance(algorithm.exploration, Exploration):
+            algorithm.exploration.check()
         self._sightings = Sightings(env.team)
 
     def round(self) -> Records:

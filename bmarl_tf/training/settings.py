@@ -1,12 +1,12 @@
 """The settings of a run, and those that every algorithm has. It does not load TensorFlow."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from bmarl_tf.envs.settings import EnvSettings
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.settings import NetworkSettings
-from bmarl_tf.settings import Settings, setting
+from bmarl_tf.settings import Settings, log_range, setting
 
 
 class RunSettings(Settings):
@@ -78,6 +78,11 @@ class ExplorationSettings(Settings):
 
 
 class AlgorithmSettings(NetworkSettings):
+    search: ClassVar[dict[str, Any]] = {
+        "learning_rate": log_range(2e-4, 1e-2),
+        "gamma": [0.9, 0.95, 0.98, 0.99],
+    }
+
     seed = RunSettings.seed
     num_envs = EnvSettings.num_envs
     gamma: float = setting(0.99, "Discount γ.", 0, 0.9999)

@@ -75,6 +75,18 @@ def test_only_those_who_gained_are_an_example():
     assert [find.gainers.tolist() for find in exploration.better] == [[False, True]]
 
 
+def test_a_bonus_of_the_wrong_shape_is_refused_before_training():
+    class Wrong(bmarl_tf.Exploration):
+        def bonus(self, inputs):
+            return inputs[..., :1]
+
+        def visit(self, inputs, acted):
+            pass
+
+    with pytest.raises(bmarl_tf.UserError, match=r"Wrong.bonus must give .* gave \(3, 2, 1\)"):
+        loop_of(small("bmarl_ppo", **CORRIDOR, exploration=Wrong))
+
+
 def test_a_few_long_episodes_do_not_start_it():
     exploration = algorithm_of(small("bmarl_ppo"), PAIR).exploration
     exploration.follow(episodes(0, 0, 0), 10**6)
