@@ -23,7 +23,7 @@ from launch.flags import CommandLine
 
 OWN = {
     "tune_dir": Setting("", "The folder that holds the search, its runs and its result."),
-    "trials": Setting(30, "Settings to try, in all.", 4, 10_000),
+    "trials": Setting(30, "Settings to try, in all.", 4, 1000),
     "space": Setting({}, 'What to search, such as {"gamma": [0.9, 0.99]}.'),
     "check_seeds": Setting(3, "Fresh seeds for the best trials and for the defaults.", 1, 1000),
 } | {name: sweep.OWN[name] for name in ("jobs", "scheduler", "worker_dir")}
@@ -39,13 +39,14 @@ def _tune(base: Config, own: dict[str, Any], folder: Path) -> None:
     from bmarl_tf.tuning import page, search
 
     found = search.Search(base, own["space"], folder)
-    width, worker_dir = own["jobs"] or CPU_COUNT, own["worker_dir"] if own["scheduler"] else None
+    worker_dir = own["worker_dir"] if own["scheduler"] else None
     _say(f"Searching {', '.join(found.space)}, with {len(found.trials)} trials done")
-    with cluster.connect(own["scheduler"], width) as client:
+    with cluster.connect(own["scheduler"], own["jobs"] or CPU_COUNT) as client:
+        width = own["jobs"] or sum(client.nthreads().values()) or 1
         runs = cluster.Trainings(client, folder / "runs", worker_dir, lambda *_: None)
         found.explore(runs, own["trials"], width, _say)
         _say("Checking the best trials and the defaults on fresh seeds")
-        finalists = found.check(runs, own["check_seeds"])
+        finalists = found.check(runs, own["check_seeds"], _say)
     for finalist in finalists:
         _say(f"{finalist.mean:>10.4g}  {finalist.name}")
     given = {name: value for name, value in base.stored().items() if name in base.given}

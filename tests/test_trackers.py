@@ -14,7 +14,7 @@ MANUAL = Path(__file__).parent.parent / "docs" / "runs.md"
 
 @pytest.fixture
 def tracked(tmp_path, monkeypatch):
-    """From a package's name to the names that its snippet leaves, and the run's metrics."""
+    """From a package's name to the names that its snippet leaves, and the run's whole rows."""
     monkeypatch.chdir(tmp_path)
     offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(tmp_path)}
     offline |= {"MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -28,7 +28,8 @@ def tracked(tmp_path, monkeypatch):
         )
         config = small("ippo", env="toys:Echo", steps=600, log_every=10)
         exec(snippet[1], names := {"bmarl_tf": bmarl_tf, "config": config})
-        return names, bmarl_tf.load(next(Path("runs").iterdir())).metrics
+        metrics = bmarl_tf.load(next(Path("runs").iterdir())).metrics
+        return names, {name: rows[metrics["episode"] % 10 == 0] for name, rows in metrics.items()}
 
     return run
 

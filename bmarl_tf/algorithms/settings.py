@@ -54,7 +54,7 @@ class LearnerSettings(AlgorithmSettings):
 class PpoSettings(LearnerSettings):
     applies_to = "PPO learners"
     search = LearnerSettings.search | {
-        "entropy_bonus": log_range(1e-3, 0.1),
+        "entropy_bonus": log_range(1e-3, 0.5),
         "td_lambda": {"low": 0.5, "high": 0.98},
         "epochs": [2, 4, 8],
     }

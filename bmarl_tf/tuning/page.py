@@ -45,7 +45,7 @@ def page(search: Search, finalists: Sequence[Finalist]) -> str:
     trials, names, defaults = search.trials, list(search.space), search.base.stored()
 
     def values(settings: dict[str, Any]) -> list[Cell]:
-        own = ((defaults | settings)[name] for name in names)
+        own = (settings.get(name, "") for name in names)
         return [f"{x:.3g}" if isinstance(x, float) else grouping.text(x) for x in own]
 
     def checked(own: Finalist) -> list[Cell]:
@@ -53,7 +53,7 @@ def page(search: Search, finalists: Sequence[Finalist]) -> str:
             own.name,
             number(own.mean),
             ", ".join(map(number, own.scores)),
-            *values(own.settings),
+            *values(own.folder.settings() if own.folder.record.exists() else own.settings),
         ]
 
     def tried(trial: FrozenTrial) -> list[Cell]:
@@ -64,13 +64,13 @@ def page(search: Search, finalists: Sequence[Finalist]) -> str:
         drawn = [_plot(search, *item) for item in importances(trials, search.space).items()]
     final = Table(
         "finalists",
-        "Each was trained anew on the same fresh seeds. The first is in best.flags.",
+        "Each was trained anew on fresh seeds. The first is in best.flags.",
         ["settings", "mean", "each seed", *names],
         list(map(checked, finalists)),
     )
     every = Table(
         "trials",
-        "A pruned trial's return is that after a third of the budget.",
+        "The return of a trial that did not finish is that after a third of the budget.",
         ["trial", "outcome", "return", *names],
         list(map(tried, trials)),
     )

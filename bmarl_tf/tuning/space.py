@@ -23,9 +23,10 @@ _FORMS = 'a list of values, or a range such as {"low": 1e-4, "high": 1e-2, "log"
 def space_of(config: Config, written: Mapping[str, Any]) -> Space:
     """The space that is `written`, or else the algorithm's own, less the settings given."""
     own = config.settings_class("algorithm").search
-    written = written or {name: x for name, x in own.items() if name not in config.given}
+    held = {*config.given, *(["alpha"] if config.alpha == 0 else [])}  # An ablation stays one.
+    written = written or {name: values for name, values in own.items() if name not in held}
     if not written:
-        raise UserError("every setting that would be searched is given as a flag; give a --space")
+        raise UserError("every setting that would be searched is given; give fewer, or a --space")
     space, applying = Space(), config.applying()
     for name, values in written.items():
         if name not in applying:

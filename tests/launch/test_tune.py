@@ -78,12 +78,12 @@ def test_it_prunes_and_picks_on_fresh_seeds_and_says_what_mattered(tmp_path, mad
     search, runs = Search(BASE, SPACE, tmp_path), Runs()
     search.explore(runs, 24, 2, print)
     outcomes = [trial.user_attrs["outcome"] for trial in search.trials]
-    assert len(outcomes) == 24 and outcomes.count("pruned") > 5
+    assert len(outcomes) == 25 and outcomes.count("pruned") > 5
     assert outcomes[-1] == "failed: <diverged>" and search.trials[0].number == 0
     budgets = [config.steps for config in runs.added]
-    assert (budgets.count(300), budgets.count(900)) == (24, outcomes.count("finished"))
+    assert (budgets.count(300), budgets.count(900)) == (25, outcomes.count("finished"))
 
-    finalists = search.check(fresh := Runs(), 2)
+    finalists = search.check(fresh := Runs(), 2, print)
     assert not {c.seed for c in fresh.added} & {0, *(c.seed for c in runs.added)}
     assert [own.name for own in finalists[-2:]] == ["trial 0", "defaults"]
     assert finalists[0].mean == pytest.approx(1, abs=0.05)
@@ -93,13 +93,22 @@ def test_it_prunes_and_picks_on_fresh_seeds_and_says_what_mattered(tmp_path, mad
 
 def test_it_goes_on_with_the_trials_that_a_kill_cut_short(tmp_path, made_up_scores):
     with pytest.raises(KeyboardInterrupt):
-        Search(BASE, SPACE, tmp_path).explore(first := Runs(limit=0), 6, 2, print)
+        Search(BASE, SPACE, tmp_path).explore(first := Runs(limit=1), 3, 2, print)
+    with (tmp_path / "study.jsonl").open("a") as journal:
+        journal.write('{"op_code": 8, "wor')
     search, second = Search(BASE, SPACE, tmp_path), Runs()
-    search.explore(second, 6, 2, print)
-    assert second.added[:2] == first.added
-    assert len({trial.params["gamma"] for trial in search.trials}) == len(search.trials) == 6
+    search.explore(second, 3, 2, print)
+    assert [(config.seed, config.steps) for config in first.added[1:]] == [(101, 300), (100, 900)]
+    assert second.added[:2] == first.added[:0:-1]
+    assert len({trial.params["gamma"] for trial in search.trials}) == len(search.trials) == 3
     with pytest.raises(UserError, match="a search with another steps"):
         Search(Config(env="pass", steps=1000), SPACE, tmp_path)
+
+
+def test_a_search_whose_runs_all_fail_stops_with_the_cause(tmp_path, made_up_scores, monkeypatch):
+    monkeypatch.setattr(Search, "_score", lambda *_: float("nan"))
+    with pytest.raises(UserError, match=r"5 trials in a row failed.*no episode ended"):
+        Search(BASE, SPACE, tmp_path).explore(Runs(), 30, 1, print)
 
 
 @pytest.mark.long
