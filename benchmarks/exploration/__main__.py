@@ -38,7 +38,7 @@ HARD = [
     ("pass", "entropy", 3e6, 1),
     ("pass", "none", 3e6, 1),
     ("secret_room", "auto", 3e6, 10),
-    ("secret_room", "distillation", 3e6, 10),
+    ("secret_room", "distillation", 3e6, 5),
     ("secret_room", "none", 3e6, 1),
     *((f"{_OWN}:Lock", method, 5e5, 3) for method in ("auto", "distillation")),
     *((f"{_OWN}:Lock", method, 5e5, 1) for method in ("none", "bmarl_plus", "iql")),
