@@ -17,7 +17,7 @@ from bmarl_tf.envs.masks import MASK
 from bmarl_tf.errors import UserError
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.networks.standalone import flat_observation, standalone_policy
-from bmarl_tf.ops.graphs import compiled
+from bmarl_tf.ops.graphs import compiled, of_one_shape
 from bmarl_tf.state import Arrays
 from bmarl_tf.storage import format2
 from bmarl_tf.storage.policies import load_policy
@@ -49,7 +49,7 @@ class Run:
         self.evaluations = Table.restored(self.state, "evaluations").columns()
         self._rng = seeds.generator(config.seed, seeds.Purpose.ACT)
         greedy = policy.with_epsilon(0.0, self.team.agents)
-        self._act = {False: compiled(policy.act), True: compiled(greedy.act)}
+        self._act = {False: of_one_shape(policy.act), True: of_one_shape(greedy.act)}
         self.reset()
 
     @property

@@ -17,6 +17,22 @@ def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
     return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
 
 
+def of_one_shape(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`compiled`, for arrays whose shapes never change.
+
+    `tf.function` looks up a trace at each call, which takes longer than a small network does.
+    """
+    traces: list[Any] = []
+
+    def call(*arrays: Any) -> Any:
+        tensors = list(map(tf.constant, arrays))
+        if not traces:
+            traces.append(compiled(function).get_concrete_function(*tensors))
+        return traces[0](*tensors)
+
+    return call
+
+
 def summed(step: Callable[[tf.Tensor], tf.Tensor], count: Any, most: int, size: int) -> tf.Tensor:
     """The sum of `step(index)` [size] over the first `count` indices, of at `most` that many.
 
