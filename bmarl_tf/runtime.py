@@ -1,8 +1,10 @@
 """Loads TensorFlow with the settings that must be made before its first use."""
 
 import contextlib
+import gc
 import logging
 import os
+from collections.abc import Iterator
 
 _log = logging.getLogger(__name__)
 
@@ -14,6 +16,18 @@ def silence() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Importing makes a million lasting objects, which the collector would walk again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def prepare(threads: int = 0, quiet: bool = False) -> None:
     """Loads TensorFlow, limited to `threads` unless that is 0.
 
@@ -23,7 +37,8 @@ def prepare(threads: int = 0, quiet: bool = False) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Runs of a sweep can then share a GPU.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    import tensorflow as tf
+    with _uncollected():
+        import tensorflow as tf
 
     if tf.config.list_physical_devices("GPU"):
         # A GPU otherwise sums in an order that varies, and a resumed run would drift. TensorFlow's

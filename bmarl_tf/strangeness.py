@@ -43,7 +43,10 @@ def novelty_model(state: Arrays, team: Team, members: np.ndarray, seed: int) -> 
     spaces, (fitted, held_out) = team.spaces[members[0]], sighted(state, team, members)
     scaler = Scaler(spaces.obs_dim, "scaling", 10.0, picture_channels(spaces, "auto"))
     scaler.observe(fitted)
-    frequencies = np.full(spaces.obs_dim, spaces.obs_dim**-0.5)
+
+    def frequencies(rng: np.random.Generator, waves: int) -> np.ndarray:
+        return rng.standard_normal((spaces.obs_dim, waves), np.float32) / spaces.obs_dim**0.5
+
     novelty = Novelty(_POSTERIOR, 1, frequencies, _FEATURES, seed)
     novelty.visit(scaler(fitted), tf.constant(0), np.ones(len(fitted), bool))
     usual = novelty.deviation(scaler(held_out), 0)

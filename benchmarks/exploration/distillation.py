@@ -18,6 +18,7 @@ _WIDTH, _OUTPUTS, _MINIBATCHES = 128, 32, 4
 
 
 class DistillationSettings(ExplorationSettings):
+    exploration_weight = 0.15
     distillation_rate: float = setting(1e-3, "The predictor's step size.", 0, 1)
     distillation_scale: float = setting(3.0, "What the inputs are multiplied by.", 0, 100)
     distillation_log: bool = setting(False, "The bonus is the error's logarithm.")

@@ -3,6 +3,8 @@
 A critic's own features would not do. Before any reward they have no reason to tell states apart.
 """
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -17,15 +19,16 @@ from bmarl_tf.state import Stateful
 class Novelty(Stateful):
     """A Gaussian process for each of `groups`, in `width` random Fourier features.
 
-    `frequencies` [size] are the inverse length scales. Only inputs are needed, as a posterior's
-    deviation does not depend on its targets. It starts at the prior's, and falls as 1 / √visits.
+    `frequencies(rng, waves)` draws float32 [size, waves], which sets the kernel. Only inputs are
+    needed, as a posterior's deviation does not depend on its targets. It starts at the prior's,
+    and falls as 1 / √visits.
     """
 
     def __init__(
         self,
         settings: PosteriorSettings,
         groups: int,
-        frequencies: np.ndarray,
+        frequencies: Callable[[np.random.Generator, int], np.ndarray],
         width: int,
         seed: int,
     ) -> None:
@@ -50,11 +53,13 @@ class Novelty(Stateful):
         return ops.sqrt(ops.sum(ops.square(whitened), -1, keepdims=True))
 
     def _projection(self) -> tuple[np.ndarray, np.ndarray]:
-        """A kernel [size, width] and phases. They are drawn on use, as a picture's are large."""
-        rng = seeds.generator(self._seed, seeds.Purpose.NOVELTY)
-        kernel = rng.standard_normal((len(self._frequencies), self._width), np.float32)
-        kernel *= self._frequencies[:, None]
-        return kernel, rng.uniform(0, 2 * np.pi, self._width).astype("f")
+        """A kernel [size, width] and phases. They are drawn on use, as a picture's are large.
+
+        Each wave gives a cosine and a sine, so that the prior is equally unsure everywhere.
+        """
+        waves = self._width // 2
+        kernel = self._frequencies(seeds.generator(self._seed, seeds.Purpose.NOVELTY), waves)
+        return np.tile(kernel, 2), np.repeat(np.float32([0, np.pi / 2]), waves)
 
     def _features(self, rows: tf.Tensor) -> tf.Tensor:
         kernel, phases = self._projection()

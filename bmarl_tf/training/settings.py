@@ -71,7 +71,7 @@ class ExplorationSettings(Settings):
         0,
         10**12,
     )
-    exploration_weight: float = setting(0.15, "The bonus' first weight, in deviations.", 0, 1000)
+    exploration_weight: float = setting(0.06, "The bonus' first weight, in deviations.", 0, 1000)
     exploration_finds: int = setting(
         200, "Episodes with another return than that, by which the bonus is gone.", 1, 10**9
     )

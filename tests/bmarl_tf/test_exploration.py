@@ -7,6 +7,7 @@ from parts import algorithm_of, loop_of, same_metrics, small, trajectory
 
 import bmarl_tf
 from bmarl_tf import Config
+from bmarl_tf.algorithms.posterior_bonus import frequencies
 from bmarl_tf.bayes.novelty import Novelty
 from bmarl_tf.bayes.settings import PosteriorSettings
 from bmarl_tf.envs.team import Team
@@ -21,7 +22,9 @@ CORRIDOR = {"env": "rich_toys:Corridor", "hidden_size": 32, "critic_size": 32}
 
 def test_the_deviation_is_that_of_a_gaussian_process():
     settings = PosteriorSettings(prior_variance=1.0, noise_variance=0.5)
-    novelty = Novelty(settings, 2, np.array([1.0, 0.5]), 1024, seed=0)
+    novelty = Novelty(
+        settings, 2, lambda rng, n: np.float32(rng.normal(0, [[1], [0.5]], (2, n))), 1024, 0
+    )
     seen, asked = np.float32(np.random.default_rng(0).normal(0, 1.5, (2, 6, 2)))
     novelty.visit(seen, tf.constant(1), np.arange(6) < 5)
 
@@ -34,7 +37,13 @@ def test_the_deviation_is_that_of_a_gaussian_process():
     assert np.ptp(expected) > 0.2
     np.testing.assert_allclose(novelty.deviation(asked, 1)[:, 0], expected, atol=0.04)
     np.testing.assert_allclose(novelty.frozen(asked, 1), novelty.deviation(asked, 1), atol=1e-5)
-    np.testing.assert_allclose(novelty.deviation(asked, 0), 1, atol=0.04)
+    np.testing.assert_allclose(novelty.deviation(asked, 0), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize(("obs_dim", "readings"), [(1, 1), (71, 2), (845, 20)])
+def test_each_wave_runs_along_few_readings_and_most_readings_have_one(obs_dim, readings):
+    along = frequencies(obs_dim, 5, np.random.default_rng(0), 128)[:obs_dim] != 0
+    assert (along.sum(0) == readings).all() and along.any(1).mean() > 0.9
 
 
 def episodes(*returns):
@@ -65,7 +74,7 @@ def test_a_lucky_first_episode_does_not_keep_it_off():
     exploration = algorithm_of(small("bmarl_ppo"), PAIR).exploration
     exploration.follow(episodes(1), 10)
     exploration.follow(episodes(*[0] * 300), 10**6)
-    assert exploration.weight == 0.15
+    assert exploration.weight == 0.06
 
 
 def test_only_those_who_gained_are_an_example():
@@ -114,7 +123,7 @@ def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
     whole = bmarl_tf.train(config, tmp_path / "whole", [note], progress=False)
     score, weight = whole.metrics["reward_per_episode"], whole.metrics["exploration_weight"]
     assert score[0] == 0 and score[-1] > 0.95
-    assert np.nanmax(weight) == pytest.approx(0.15) and np.isnan(weight[-1])
+    assert np.nanmax(weight) == pytest.approx(0.06) and np.isnan(weight[-1])
     assert not whole.state["algorithm/imitation/past/action"].size
     for given, wanted in ({}, "none"), ({"exploration": "auto"}, "auto"):
         tuning = inheriting(Config(**CORRIDOR, **given, weights_from=str(whole.path)))
