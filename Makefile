@@ -4,7 +4,7 @@ BIN := .venv/bin
 OLDEST ?= python3.11
 NEWEST ?= python3.14
 
-.PHONY: install train test test-long test-jaxmarl test-trackers lint docs wheel peers reproduce results plain-envs check-install
+.PHONY: install train test test-long test-jaxmarl test-trackers lint docs site wheel peers reproduce results plain-envs check-install
 
 install: .venv/installed
 
@@ -22,7 +22,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint site
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal -m "not long"
 
 test-long: install
@@ -45,6 +45,9 @@ peers:
 
 docs: install
 	$(BIN)/python docs/generate.py
+
+site: install
+	$(BIN)/mkdocs build
 
 reproduce: install
 	$(BIN)/python -m benchmarks.paper.train $(FLAGS)

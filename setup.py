@@ -47,6 +47,8 @@ setup(
             "hypothesis",
             "import-linter",
             "lbforaging",
+            "mkdocs<2",
+            "mkdocstrings-python",
             "mpe2",
             "mypy",
             "onnxruntime",

@@ -26,7 +26,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "none": {"exploration": "none"},
     "posterior": {"exploration": "posterior"},
     "entropy": {"exploration": "none", "entropy_bonus": 0.1},
-    "distillation": {"exploration": "benchmarks.exploration.distillation:Distillation"},
+    "distillation": {
+        "exploration": "benchmarks.exploration.distillation:Distillation",
+        "exploration_patience": 50_000,
+    },
     "bmarl_plus": {"algorithm": "bmarl_plus"},
     "iql": {"algorithm": "iql"},
 }
@@ -81,13 +84,15 @@ def _thousands(steps: Any) -> str:
 def hard(targets: machine.Targets) -> Iterator[list[str]]:
     for env, method, budget, seeds in HARD:
         task = tasks.Task(env.rpartition(":")[2], {"env": env, "steps": budget}, tasks.EACH)
-        if len(steps := _steps(_records(task, method, seeds, 0.9))):
+        if len(steps := _steps(found := _records(task, method, seeds, 0.9))):
+            searched = np.median(steps - [run["bonus_from"] or 0 for run in found])
             solved = np.isfinite(steps)
             if method == "auto" and env in MEDIANS:
                 targets.under(f"{env}: median steps", float(np.median(steps)), MEDIANS[env])
                 targets.at_least(f"{env}: seeds that solve it", solved.sum(), 9)
             share = f"{solved.sum()} of {len(steps)} by {budget / 1e6:g}M"
-            yield [f"`{task.name}`", method, share, _thousands(np.median(steps)), _thousands(steps)]
+            figures = map(_thousands, (np.median(steps), searched, steps))
+            yield [f"`{task.name}`", method, share, *figures]
 
 
 def harm(targets: machine.Targets) -> Iterator[list[str]]:
@@ -129,7 +134,8 @@ def draw(path: str) -> None:
 def main(_: Sequence[str]) -> None:
     print(machine.describe())
     targets = machine.Targets()
-    machine.table(["task", "method", "seeds that solve it", "median", "each seed"], hard(targets))
+    header = ["task", "method", "seeds that solve it", "median", "since the bonus", "each seed"]
+    machine.table(header, hard(targets))
     header = ["task", "score", "bonus came on", "steps with `auto`", "with `none`", "time per step"]
     machine.table(header, harm(targets))
     machine.table(["task", "`auto`", "`none`"], moonshots())

@@ -36,6 +36,10 @@ def soft_update(targets: list[keras.Variable], lives: list[keras.Variable], tau:
         target.assign((1 - tau) * target.value + tau * live.value)
 
 
+# PPO adds the bonus of a whole course to its advantages, and these learners that of one step.
+_BONUS_SCALE = 6
+
+
 class OffPolicy(Algorithm):
     """Stores each trajectory, and takes the gradient steps that the clock has earned.
 
@@ -131,7 +135,7 @@ class OffPolicy(Algorithm):
     def scaled(self, batch: Any) -> Any:
         reward = self.value_scaler.reward(batch.reward, batch.discount)
         if exploration := self.active_exploration:
-            reward += exploration.weight * self._bonus(batch, exploration)
+            reward += _BONUS_SCALE * exploration.weight * self._bonus(batch, exploration)
         return batch._replace(reward=reward)
 
     def transitions(self, batch: Transitions | Batch) -> Transitions:

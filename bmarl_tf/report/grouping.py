@@ -1,7 +1,9 @@
 """Sorts runs into tasks, and within a task into groups that differ by nothing but the seed."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from bmarl_tf.algorithms.table import ALGORITHMS
+from bmarl_tf.config import Config
+from bmarl_tf.errors import UserError
 from bmarl_tf.report.measures import RETURN, Measure
 from bmarl_tf.report.reading import EPISODES, STEPS, Log, Span
 from bmarl_tf.training.metrics import SCORE_EPISODES
@@ -40,6 +44,15 @@ class Group:
     @property
     def label(self) -> str:
         return " ".join([self.algorithm, *(f"{k}={text(v)}" for k, v in self.varied.items())])
+
+    @functools.cached_property
+    def departures(self) -> int:
+        """How many of `varied` are not the defaults. A plug-in's are not known, so all count."""
+        named = {name: self.logs[0].settings[name] for name in ("env", "algorithm")}
+        usual = {}
+        with contextlib.suppress(UserError):
+            usual = Config(**named).stored() if self.algorithm in ALGORITHMS else {}
+        return sum(value != usual.get(name) for name, value in self.varied.items())
 
     @property
     def finished(self) -> list[Log]:

@@ -149,15 +149,17 @@ class _Chart:
 
 
 def _shown(summaries: Sequence[Summary]) -> tuple[list[Summary], str]:
-    """The groups that one figure can tell apart, and a note if that is not all."""
-    ranked = sorted(summaries, key=lambda summary: -summary.rank)
+    """The groups that one figure can tell apart, and a note if that is not all.
+
+    They are not picked by score, as the best of many is partly lucky on the seeds that it shows.
+    """
+    ranked = sorted(summaries, key=lambda s: (s.group.departures, -len(s.group.finished)))
     algorithms = [summary.group.algorithm for summary in ranked]
     each = min(max(_MOST_LINES // len(set(algorithms)), 1), len(_DASHES))
     each = len(_DASHES) if len(ranked) <= _MOST_LINES else each
     kept = {s for i, s in enumerate(ranked) if algorithms[:i].count(algorithms[i]) < each}
-    note = f" Only the best {each} of each algorithm's settings are drawn." * (
-        len(kept) < len(ranked)
-    )
+    note = f" Of each algorithm's settings, only the {each} nearest its defaults are drawn."
+    note *= len(kept) < len(ranked)
     return [summary for summary in summaries if summary in kept], note
 
 

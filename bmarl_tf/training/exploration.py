@@ -19,6 +19,7 @@ from bmarl_tf.training.settings import ExplorationSettings
 from bmarl_tf.training.trajectory import Trajectory
 
 _FEWEST_EPISODES = 16  # that can show that returns do not vary
+_MANY_EPISODES = 400  # These show it within a quarter of the patience.
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +97,8 @@ class Exploration(Stateful, abc.ABC):
         self.episodes_since += len(returns)
         if finds := int(differs.any(1).sum()):
             self.finds, self.found_at, self.episodes_since = self.finds + finds, steps, 0
-        waited = steps - self.found_at >= own.exploration_patience
+        patience = own.exploration_patience / (4 if self.episodes_since >= _MANY_EPISODES else 1)
+        waited = steps - self.found_at >= patience
         if waited and self.episodes_since >= _FEWEST_EPISODES and not self.started:
             self.started = True
             _log.warning(

@@ -66,8 +66,9 @@ class ExplorationSettings(Settings):
 
     seed = RunSettings.seed
     exploration_patience: int = setting(
-        50_000,
-        "Steps with nothing but the first episodes' return, until the bonus starts; 0 is at once.",
+        200_000,
+        "Steps with nothing but the first episodes' return, until the bonus starts; a quarter of "
+        "them do if they are 400 episodes. 0 is at once.",
         0,
         10**12,
     )

@@ -96,6 +96,14 @@ def test_a_bonus_of_the_wrong_shape_is_refused_before_training():
         loop_of(small("bmarl_ppo", **CORRIDOR, exploration=Wrong))
 
 
+@pytest.mark.parametrize(("length", "start"), [(25, 50_000), (300, 120_000), (1000, 200_000)])
+def test_short_episodes_start_it_sooner(length, start):
+    exploration, steps = algorithm_of(small("bmarl_ppo"), PAIR).exploration, 0
+    while not exploration.weight:
+        exploration.follow(episodes(*[0] * 10), steps := steps + 10 * length)
+    assert steps == start
+
+
 def test_a_few_long_episodes_do_not_start_it():
     exploration = algorithm_of(small("bmarl_ppo"), PAIR).exploration
     exploration.follow(episodes(0, 0, 0), 10**6)
@@ -115,7 +123,7 @@ def test_a_lucky_episode_is_kept_whole_across_rounds():
 
 def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
     """Chance gets through once in 9⁶ tries."""
-    config, seen = Config(**CORRIDOR, exploration_patience=1000, steps=13_000), []
+    config, seen = Config(**CORRIDOR, exploration="posterior", steps=15_000), []
 
     def note(status):
         seen.append((status.step, status.algorithm.exploration.finds))

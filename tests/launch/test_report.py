@@ -368,3 +368,13 @@ def test_evaluation_is_harmless_and_a_common_reward_is_a_method(tmp_path):
     (task,) = tasks_in(tmp_path)
     seeds = {group.label: len(group.logs) for group in task.groups}
     assert seeds == {"bmarl common_reward=false": 2, "bmarl common_reward=true": 1}
+
+
+def test_a_crowded_figure_draws_the_defaults_and_not_the_luckiest(tmp_path, monkeypatch):
+    monkeypatch.setattr(plots, "_MOST_LINES", 1)
+    for score, rate in enumerate([5e-4, 1e-4, 1e-3]):
+        write(tmp_path / str(score), np.full(200, score), learning_rate=rate)
+    [task] = grouping.tasks(reading.find([tmp_path]))
+    plot = next(plots.curves(task, [Summary.of(task, group, None) for group in task.groups], {}))
+    [label] = plot.figure.legends[0].get_texts()
+    assert "learning_rate=0.0005" in label.get_text() and "nearest its defaults" in plot.caption
