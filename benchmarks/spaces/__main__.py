@@ -49,7 +49,12 @@ def rows(targets: machine.Targets) -> Iterator[list[str]]:
             targets.at_least(f"{what}: standard errors above random", gain, 10)
             targets.under(f"{what}: GiB", run["gib"], 3)
             figures = f"{run['steps']:,}", f"{run['seconds']:.0f}", f"{run['gib']:.1f}"
-            losses = ", ".join(f"{seat} {share:.1%}" for seat, share in run["loss_rates"].items())
+            losses = ", ".join(
+                f"{seat} loses {share:.1%}" for seat, share in run["loss_rates"].items()
+            )
+            if left := run.get("survivors"):
+                losses = ", ".join(f"{side} has {count:.0f} left" for side, count in left.items())
+                targets.under(f"{what}: rivals left", left[task.rivals], left[task.side])
             scores = (
                 f"{mean:.4g} ± {spread:.3g}" for mean, spread in (run["score"], run["random"])
             )
@@ -70,7 +75,7 @@ def race_rows(targets: machine.Targets) -> Iterator[list[str]]:
 
 def main(_: Sequence[str]) -> None:
     print(machine.describe())
-    header = ["environment", "seed", "steps", "seconds", "GiB", "return", "at random", "losses"]
+    header = ["environment", "seed", "steps", "seconds", "GiB", "return", "at random", "outcome"]
     machine.table(header, rows(targets := machine.Targets()))
     header = ["seed", "our steps in 2 minutes", "return", "BenchMARL's steps in 10", "return"]
     machine.table(header, race_rows(targets))
