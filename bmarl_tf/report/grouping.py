@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
