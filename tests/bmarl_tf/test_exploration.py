@@ -193,10 +193,21 @@ def test_replay_holds_real_rewards_and_a_batch_gets_the_bonus_of_now(algorithm):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("algorithm", "continuous"),
-    [("bmarl_ppo", True), ("bmarl_plus", False), ("bmarl_plus", True), ("iql", False)],
+    [("bmarl_ppo", True), ("bmarl_plus", False), ("iql", False)],
 )
 def test_other_learners_and_actions_get_through(algorithm, continuous, tmp_path):
     place = {"env": "rich_toys:Corridor", "env_kwargs": {"continuous": continuous}}
     config = small(algorithm, **place, exploration="posterior", steps=100_000)
     done = [lambda status: status.metrics.get("reward_per_episode", 0) > 0.8]
     assert not bmarl_tf.train(config, tmp_path, done, progress=False).finished
+
+
+@pytest.mark.long
+def test_an_off_policy_learner_of_continuous_actions_gets_further_than_without(tmp_path):
+    def share_past_two_rooms(exploration):
+        place = {"env": "rich_toys:Corridor", "env_kwargs": {"continuous": True}}
+        config = small("bmarl_plus", **place, exploration=exploration, steps=10_000)
+        run = bmarl_tf.train(config, tmp_path / exploration, progress=False)
+        return run.state["sightings/observation"][:, 0, 2:].sum(1).mean()
+
+    assert share_past_two_rooms("posterior") > 3 * share_past_two_rooms("none")
