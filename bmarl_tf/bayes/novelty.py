@@ -59,7 +59,7 @@ class Novelty(Stateful):
         """
         waves = self._width // 2
         kernel = self._frequencies(seeds.generator(self._seed, seeds.Purpose.NOVELTY), waves)
-        return np.tile(kernel, 2), np.repeat(np.float32([0, np.pi / 2]), waves)
+        return np.tile(kernel, 2), np.repeat([0, np.pi / 2], waves).astype("f")
 
     def _features(self, rows: tf.Tensor) -> tf.Tensor:
         kernel, phases = self._projection()
