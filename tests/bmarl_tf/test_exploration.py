@@ -121,7 +121,8 @@ def test_a_lucky_episode_is_kept_whole_across_rounds():
     assert imitation.lucky["action"].tolist() == [[1, -1], [1, -1]]
 
 
-def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
+@pytest.mark.parametrize("resuming", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_it_finds_what_chance_does_not_and_resumes_exactly(resuming, tmp_path):
     """Chance gets through once in 9⁶ tries."""
     config, seen = Config(**CORRIDOR, exploration="posterior", steps=15_000), []
 
@@ -137,6 +138,8 @@ def test_it_finds_what_chance_does_not_and_resumes_exactly(tmp_path):
         tuning = inheriting(Config(**CORRIDOR, **given, weights_from=str(whole.path)))
         assert tuning.exploration == wanted
 
+    if not resuming:
+        return
     midway = next(step for step, finds in seen if finds)
     part = bmarl_tf.train(config, tmp_path / "part", [lambda s: s.step == midway], progress=False)
     assert part.state["algorithm/imitation/lucky/action"].size

@@ -75,6 +75,7 @@ def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
     assert json.loads((folder / "run.json").read_text())["format_version"] == 3
 
 
+@pytest.mark.long
 def test_a_migrated_run_goes_on_again_through_the_command(runs, tmp_path):
     folder = shutil.copytree(runs / "doors_qmix", tmp_path / "run")
     for episodes in (50, 70):

@@ -45,8 +45,9 @@ def test_a_reward_of_one_is_worth_ten_under_truncation_and_one_under_termination
 
 @pytest.mark.parametrize(
     ("algorithm", "episodes", "least"),
-    [("bmarl", 1500, -0.8), pytest.param("bmarl_plus", 1400, -0.7, marks=pytest.mark.long)],
+    [("bmarl", 1500, -0.8), ("bmarl_plus", 1400, -0.7)],
 )
+@pytest.mark.long
 def test_cooperative_communication_is_learned_without_retracing(algorithm, episodes, least):
     loop = loop_of(Config(env="cooperative_communication", algorithm=algorithm))
     records = [loop.round() for _ in range(episodes // 10)]

@@ -60,6 +60,7 @@ def test_mixers_keep_spikes_out_of_their_scale():
     assert loop.algorithm.value_scaler.deviation < 3  # With the spikes it is about 7.
 
 
+@pytest.mark.long
 def test_the_posterior_and_the_integrator_are_not_thrown_by_spikes():
     # With γ = 0 every value is a reward, and spikes are 200 times the rewards' spread.
     sizes = {"hidden_size": 32, "encoder_size": 32, "batch_size": 64, "buffer_size": 10_000}

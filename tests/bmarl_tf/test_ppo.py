@@ -100,6 +100,7 @@ def test_the_actors_stop_at_the_kl_limit_and_the_critics_go_on():
     assert [int(optimizer.iterations) for optimizer in loop.algorithm.optimizers] == [1, 16]
 
 
+@pytest.mark.long
 def test_a_reward_that_comes_rounds_after_leaving_is_learned_from(tmp_path):
     config = ppo(env=toys.Messenger, env_kwargs={"length": 8}, rollout_length=3, steps=12_000)
     run = bmarl_tf.train(Config(given=config.given, learning_rate=3e-3), tmp_path)

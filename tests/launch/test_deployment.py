@@ -89,6 +89,7 @@ def test_plain_tensorflow_serves_the_trainers_probabilities(run, version):
     assert sum(shape == [32, 32] for shape in shapes) == 2 and len(shapes) == 2 * 8 + 1
 
 
+@pytest.mark.long
 def test_the_export_scores_what_evaluate_reports(run, version):
     act, team = tf.saved_model.load(version), run.team
     env, total = mpe_envs.make("predator_prey", 4000), 0
@@ -235,6 +236,7 @@ def test_a_policy_is_a_keras_model_that_loads_without_this_library(run, tmp_path
     np.testing.assert_array_equal(outputs["greedy_action"], expected.argmax(1))
 
 
+@pytest.mark.long
 def test_no_two_tensors_or_signatures_share_a_name(tmp_path):
     assert keys_of(["a_0", "b-1"]) == ["a_0", "b_1"]
     for names in (["a", "A"], ["a b", "a_b"], ["a", "a_next"]):
