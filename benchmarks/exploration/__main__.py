@@ -120,13 +120,13 @@ def moonshots() -> Iterator[list[str]]:
 
 
 def draw(path: str) -> None:
-    figure = Figure((6.4, 3.4), layout="constrained")
+    figure = Figure((6.4, 3.6), layout="constrained")
     titles = {"none": "without the bonus", "auto": "with it"}
     for axes, (method, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         counts = _remembered(f"visits-{method}", runs.visits, method, _PICTURE_STEPS)
         axes.imshow(np.ma.masked_equal(counts, 0), "Blues", LogNorm(0.5, 300))
         axes.vlines([15, 15], [-0.5, 18.5], [11.5, 29.5], "black", linewidth=5)
-        axes.scatter([3, 24], [24, 3], 90, "darkorange", "*")
+        axes.scatter([3, 24], [24, 3], 90, "darkorange", marker="*")
         axes.set(title=title, xticks=[], yticks=[], xlim=(-0.5, 29.5), ylim=(29.5, -0.5))
     figure.savefig(path, dpi=100)
 
