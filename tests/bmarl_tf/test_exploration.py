@@ -209,7 +209,7 @@ def test_other_learners_and_actions_get_through(algorithm, continuous, tmp_path)
 def test_an_off_policy_learner_of_continuous_actions_gets_further_than_without(tmp_path):
     def share_past_two_rooms(exploration):
         place = {"env": "rich_toys:Corridor", "env_kwargs": {"continuous": True}}
-        config = small("bmarl_plus", **place, exploration=exploration, steps=10_000)
+        config = small("bmarl_plus", **place, exploration=exploration, steps=25_000)
         run = bmarl_tf.train(config, tmp_path / exploration, progress=False)
         return run.state["sightings/observation"][:, 0, 2:].sum(1).mean()
 
