@@ -67,7 +67,7 @@ def start(targets: machine.Targets) -> None:
             Path(folder, "flags").write_text(
                 flagfile_text(settings | {"steps": 5000, "threads": 1})
             )
-            run, export = f"--run_dir={folder}/run", f"--export_dir={folder}/model"
+            run, export = f"--run_dir={folder}/run", f"--export_dir={folder}/"
             call = (
                 f"import bmarl_tf as b; b.train(b.Config(**{settings}, steps=5000), '{folder}/own')"
             )
@@ -75,7 +75,10 @@ def start(targets: machine.Targets) -> None:
                 _seconds("-m", "launch.train", f"--flagfile={folder}/flags", run),
                 _seconds("-c", call),
                 _seconds("-m", "launch.evaluate", run),
-                *(_seconds("-m", "launch.export", run, export, f"--format={x}") for x in FORMATS),
+                *(
+                    _seconds("-m", "launch.export", run, export + x, f"--format={x}")
+                    for x in FORMATS
+                ),
             ]
         targets.under(f"{name}: a run of 5,000 steps over the import", times[0] / unit, 4)
         return [name, *(f"{each / unit:.1f}" for each in times)]

@@ -1,5 +1,6 @@
 """A trained run, ready to act."""
 
+import collections
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from bmarl_tf.critic import Critic, StateValue, Values, critic_of
 from bmarl_tf.envs import global_state, masks
 from bmarl_tf.envs.masks import MASK
 from bmarl_tf.errors import UserError
+from bmarl_tf.networks.policy import Policy
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.networks.standalone import flat_observation, standalone_policy
 from bmarl_tf.ops.graphs import compiled, of_one_shape
@@ -30,6 +32,18 @@ from mpe_envs import catalog
 def current(config: Config, state: Arrays) -> Arrays:
     """A checkpoint's state in today's format."""
     return state if "format" in state else format2.migrated(config, state)
+
+
+def _choose(policy: Policy, given: tf.Tensor, memory: tf.Tensor, seed: tf.Tensor) -> tuple:
+    """Each agent's row for `decode`, and the next memory.
+
+    `given` is `Run._encode`'s arrays side by side, as each tensor adds to the cost of a call.
+    """
+    observation, legal, present = tf.split(given, [policy.team.obs_dim, -1, 1], -1)
+    choice = policy.act(observation, legal > 0, present[..., 0] > 0, memory, seed)
+    return (choice.components if policy.team.components else choice.action[..., None])[
+        0
+    ], choice.memory
 
 
 class Run:
@@ -49,7 +63,9 @@ class Run:
         self.evaluations = Table.restored(self.state, "evaluations").columns()
         self._rng = seeds.generator(config.seed, seeds.Purpose.ACT)
         greedy = policy.with_epsilon(0.0, self.team.agents)
-        self._act = {False: of_one_shape(policy.act), True: of_one_shape(greedy.act)}
+        first: dict[Any, int] = {}  # Agents with the same actions are decoded at once.
+        self._kinds = [first.setdefault(s.actions, i) for i, s in enumerate(self.team.spaces)]
+        self._act = [of_one_shape(functools.partial(_choose, own)) for own in (policy, greedy)]
         self.reset()
 
     @property
@@ -73,16 +89,17 @@ class Run:
 
         `infos` is needed where the environment puts its action masks there.
         """
-        given, seed = self._encode(observations, infos), seeds.stateless(self._rng)
-        choice = self._act[bool(greedy)](*given, self._memory, seed)
-        self._memory_before, self._memory = self._memory, choice.memory
-        rows = (choice.components if self.team.components else choice.action).numpy()[0]
-        rows = rows.reshape(self.team.size, -1)
-        places = {agent: self._place(agent) for agent in observations}
-        return {
-            agent: self.team.spaces[i].actions.decode(rows[i, None])[0]
-            for agent, i in places.items()
-        }
+        given = np.dstack(self._encode(observations, infos))
+        rows, memory = self._act[bool(greedy)](given, self._memory, seeds.stateless(self._rng))
+        self._memory_before, self._memory, rows = self._memory, memory, rows.numpy()
+        alike: dict[int, dict[Any, int]] = collections.defaultdict(dict)
+        for agent in observations:
+            alike[self._kinds[index := self._place(agent)]][agent] = index
+        actions: dict[Any, Any] = {}
+        for kind, places in alike.items():
+            decoded = self.team.spaces[kind].actions.decode(rows[list(places.values())])
+            actions.update(zip(places, decoded, strict=True))
+        return {agent: actions[agent] for agent in observations}
 
     def policy(self, agent: Any, novelty: bool = False) -> keras.Model:
         """One agent's policy for batches, with the tensors of its exported signature.

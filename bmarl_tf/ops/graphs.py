@@ -25,7 +25,7 @@ def of_one_shape(function: Callable[..., Any]) -> Callable[..., Any]:
     traces: list[Any] = []
 
     def call(*arrays: Any) -> Any:
-        tensors = list(map(tf.constant, arrays))
+        tensors = [x if tf.is_tensor(x) else tf.constant(x) for x in arrays]
         if not traces:
             traces.append(compiled(function).get_concrete_function(*tensors))
         return traces[0](*tensors)
