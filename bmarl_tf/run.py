@@ -94,7 +94,8 @@ class Run:
         self._memory_before, self._memory, rows = self._memory, memory, rows.numpy()
         alike: dict[int, dict[Any, int]] = collections.defaultdict(dict)
         for agent in observations:
-            alike[self._kinds[index := self._place(agent)]][agent] = index
+            index = self._place(agent)
+            alike[self._kinds[index]][agent] = index
         actions: dict[Any, Any] = {}
         for kind, places in alike.items():
             decoded = self.team.spaces[kind].actions.decode(rows[list(places.values())])
