@@ -33,13 +33,21 @@ class Slot(NamedTuple):
         return isinstance(self.value, keras.Variable | tf.Variable)
 
 
-def _walk(value: Any, name: str, public: bool = True, learned: bool = True) -> Iterator:
-    """Each name and `Slot` in `value`."""
+def _walk(
+    value: Any, name: str, seen: set[int], public: bool = True, learned: bool = True
+) -> Iterator:
+    """Each name and `Slot` in `value`, less what is reached again and so is among the `seen`."""
+    if isinstance(value, Stateful | keras.Variable | tf.Variable):
+        if id(value) in seen:
+            return
+        seen.add(id(value))
     if isinstance(value, keras.Layer | keras.Optimizer):
         if not value.built:
             raise UserError(f"build {name} in the algorithm's __init__, so that it can be restored")
         layer = isinstance(value, keras.Layer)
-        yield from _walk(list(value.weights if layer else value.variables), name, public, layer)
+        yield from _walk(
+            list(value.weights if layer else value.variables), name, seen, public, layer
+        )
     elif isinstance(value, keras.Variable | tf.Variable):
         yield name, Slot(value, value.assign, learned)
     elif isinstance(value, np.random.Generator):
@@ -51,7 +59,7 @@ def _walk(value: Any, name: str, public: bool = True, learned: bool = True) -> I
             shown = not str(key).startswith("_") if isinstance(value, Stateful) else public
             is_array = isinstance(item, np.ndarray)
             if not (is_array or isinstance(item, np.generic | int | float)):
-                yield from _walk(item, f"{name}/{key}", shown, learned)
+                yield from _walk(item, f"{name}/{key}", seen, shown, learned)
             elif shown and (is_array or not isinstance(owner, tuple)):
                 yield f"{name}/{key}", Slot(item, functools.partial(_set, owner, key), is_array)
 
@@ -69,10 +77,7 @@ def _reseed(rng: np.random.Generator, text: np.ndarray) -> None:
 
 def slots(owner: Stateful, prefix: str = "algorithm") -> dict[str, Slot]:
     """Each piece of state once, under the first name that leads to it."""
-    found: dict[Any, tuple[str, Slot]] = {}
-    for name, slot in _walk(owner, prefix):
-        found.setdefault(id(slot.value) if slot.is_variable else name, (name, slot))
-    return dict(found.values())
+    return dict(_walk(owner, prefix, set()))
 
 
 def capture(found: Mapping[str, Slot]) -> Arrays:

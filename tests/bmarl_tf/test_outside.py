@@ -38,7 +38,8 @@ def test_a_function_without_a_name_must_be_given_again(shapes):
 
 def test_scaling_sees_only_real_observations(shapes):
     # The rows after a termination would count each episode's last observation twice.
-    assert shapes.state["algorithm/encoders/scalers/0/moments/count"] == shapes.step
+    counts = [x for name, x in shapes.state.items() if name.endswith("scalers/0/moments/count")]
+    assert counts == [shapes.step]
 
 
 def test_an_environment_that_does_not_fit_is_refused_with_both_shapes(shapes):
