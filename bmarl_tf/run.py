@@ -1,6 +1,5 @@
 """A trained run, ready to act."""
 
-import collections
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from bmarl_tf.critic import Critic, StateValue, Values, critic_of
 from bmarl_tf.envs import global_state, masks
 from bmarl_tf.envs.masks import MASK
 from bmarl_tf.errors import UserError
+from bmarl_tf.networks.action_distributions import kinds_of
 from bmarl_tf.networks.policy import Policy
 from bmarl_tf.networks.sharing import Sharing
 from bmarl_tf.networks.standalone import flat_observation, standalone_policy
@@ -41,9 +41,8 @@ def _choose(policy: Policy, given: tf.Tensor, memory: tf.Tensor, seed: tf.Tensor
     """
     observation, legal, present = tf.split(given, [policy.team.obs_dim, -1, 1], -1)
     choice = policy.act(observation, legal > 0, present[..., 0] > 0, memory, seed)
-    return (choice.components if policy.team.components else choice.action[..., None])[
-        0
-    ], choice.memory
+    rows = choice.components if policy.team.components else choice.action[..., None]
+    return rows[0], choice.memory
 
 
 class Run:
@@ -63,8 +62,7 @@ class Run:
         self.evaluations = Table.restored(self.state, "evaluations").columns()
         self._rng = seeds.generator(config.seed, seeds.Purpose.ACT)
         greedy = policy.with_epsilon(0.0, self.team.agents)
-        first: dict[Any, int] = {}  # Agents with the same actions are decoded at once.
-        self._kinds = [first.setdefault(s.actions, i) for i, s in enumerate(self.team.spaces)]
+        self._kinds = kinds_of(self.team)
         self._act = [of_one_shape(functools.partial(_choose, own)) for own in (policy, greedy)]
         self.reset()
 
@@ -92,15 +90,11 @@ class Run:
         given = np.dstack(self._encode(observations, infos))
         rows, memory = self._act[bool(greedy)](given, self._memory, seeds.stateless(self._rng))
         self._memory_before, self._memory, rows = self._memory, memory, rows.numpy()
-        alike: dict[int, dict[Any, int]] = collections.defaultdict(dict)
-        for agent in observations:
-            index = self._place(agent)
-            alike[self._kinds[index]][agent] = index
-        actions: dict[Any, Any] = {}
-        for kind, places in alike.items():
-            decoded = self.team.spaces[kind].actions.decode(rows[list(places.values())])
-            actions.update(zip(places, decoded, strict=True))
-        return {agent: actions[agent] for agent in observations}
+        actions: dict[int, Any] = {}
+        for members in self._kinds.members:
+            decoded = self.team.spaces[members[0]].actions.decode(rows[members])
+            actions.update(zip(members.tolist(), decoded, strict=True))
+        return {agent: actions[self._place(agent)] for agent in observations}
 
     def policy(self, agent: Any, novelty: bool = False) -> keras.Model:
         """One agent's policy for batches, with the tensors of its exported signature.

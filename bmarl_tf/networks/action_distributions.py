@@ -76,7 +76,7 @@ class Factored(ActionDistribution):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._kinds = kinds = _kinds_of(self._team)
+        self._kinds = kinds = kinds_of(self._team)
         epsilons: Any = [None] * kinds.networks
         if self._epsilon is not None:
             epsilons = kinds.split(self._epsilon[:, None] + tf.zeros_like(self._outputs[..., :1]))
@@ -175,7 +175,7 @@ def encoded(team: Team, action: Action) -> tf.Tensor:
     """
     if not team.components:
         return tf.one_hot(action.number, team.actions)
-    kinds, rows = _kinds_of(team), []
+    kinds, rows = kinds_of(team), []
     for spaces, own in zip(
         kinds.per_network(team.spaces), kinds.split(action.components), strict=True
     ):
@@ -202,7 +202,8 @@ def has_choice(team: Team, legal: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(legal, tf.int32), -1) > fewest
 
 
-def _kinds_of(team: Team) -> Sharing:
+def kinds_of(team: Team) -> Sharing:
+    """Groups the agents that have the same actions."""
     return Sharing(spaces.actions for spaces in team.spaces)
 
 
