@@ -121,15 +121,21 @@ def test_a_lucky_episode_is_kept_whole_across_rounds():
     assert imitation.lucky["action"].tolist() == [[1, -1], [1, -1]]
 
 
-@pytest.mark.parametrize("resuming", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_it_finds_what_chance_does_not_and_resumes_exactly(resuming, tmp_path):
-    """Chance gets through once in 9⁶ tries."""
+@pytest.fixture(scope="module")
+def explored(tmp_path_factory):
+    """A whole run's settings, the run, and each round's steps and finds."""
     config, seen = Config(**CORRIDOR, exploration="posterior", steps=15_000), []
 
     def note(status):
         seen.append((status.step, status.algorithm.exploration.finds))
 
-    whole = bmarl_tf.train(config, tmp_path / "whole", [note], progress=False)
+    folder = tmp_path_factory.mktemp("explored")
+    return config, bmarl_tf.train(config, folder, [note], progress=False), seen
+
+
+def test_it_finds_what_chance_does_not(explored):
+    """Chance gets through once in 9⁶ tries."""
+    _, whole, _ = explored
     score, weight = whole.metrics["reward_per_episode"], whole.metrics["exploration_weight"]
     assert score[0] == 0 and score[-1] > 0.95
     assert np.nanmax(weight) == pytest.approx(0.06) and np.isnan(weight[-1])
@@ -138,8 +144,10 @@ def test_it_finds_what_chance_does_not_and_resumes_exactly(resuming, tmp_path):
         tuning = inheriting(Config(**CORRIDOR, **given, weights_from=str(whole.path)))
         assert tuning.exploration == wanted
 
-    if not resuming:
-        return
+
+@pytest.mark.long
+def test_a_run_resumes_exactly_from_its_first_find(explored, tmp_path):
+    config, whole, seen = explored
     midway = next(step for step, finds in seen if finds)
     part = bmarl_tf.train(config, tmp_path / "part", [lambda s: s.step == midway], progress=False)
     assert part.state["algorithm/imitation/lucky/action"].size
