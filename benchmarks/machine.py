@@ -17,12 +17,20 @@ ROOT = Path(__file__).parent.parent
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
 
 
+def _cpuinfo(key: str) -> str:
+    match = re.search(rf"{key}\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return match[1] if match else "?"
+
+
+def processor() -> str:
+    """Without the clock rate, which varies from one reading to the next."""
+    flags = _cpuinfo("flags")
+    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else platform.machine()
+    return f"{_cpuinfo('model name')}, {vectors}"
+
+
 def describe() -> str:
-    cpu = Path("/proc/cpuinfo").read_text()
-    found = (re.search(rf"{key}\s*: (.*)", cpu) for key in ("model name", "cpu MHz"))
-    name, clock = (match[1] if match else "?" for match in found)
-    vectors = "AVX-512" if "avx512f" in cpu else "AVX2" if "avx2" in cpu else platform.machine()
-    return f"{name}, {clock} MHz, {vectors}, {len(os.sched_getaffinity(0))} cores"
+    return f"{processor()}, {_cpuinfo('cpu MHz')} MHz, {len(os.sched_getaffinity(0))} cores"
 
 
 def isolated(function: str, *arguments: Any, cores: int | None = 1, peer: bool = False) -> Any:

@@ -1,4 +1,4 @@
-"""The presets beside the released commit: its code from git's history, its scores from results/.
+"""The presets beside the released commit: its code and its scores come from git's history.
 
 python -m benchmarks.released [speed] [scores]
 """
@@ -110,12 +110,12 @@ def speed(targets: machine.Targets) -> None:
 
 
 def scores(targets: machine.Targets) -> None:
-    def rows() -> Iterator[list[str]]:
+    def rows(released: Path) -> Iterator[list[str]]:
         for preset, role in SCORED.items():
             records.records(flags := f"--flagfile={preset}", SEEDS)
             episodes = Config(**COMMAND_LINE.parse([flags])).episodes
             ours = [records.folder_of(records.seeded(flags, seed)) for seed in SEEDS]
-            theirs = [machine.ROOT / "results" / "runs" / path.name for path in ours]
+            theirs = [released / "results" / "runs" / path.name for path in ours]
             both = []
             for name, paths in {RELEASED[:7]: theirs, "this": ours}.items():
                 logs = (reading.read(RunFolder(path), name) for path in paths)
@@ -128,7 +128,9 @@ def scores(targets: machine.Targets) -> None:
             worse = stats.ttest_ind(*both, equal_var=False, alternative="greater").pvalue
             targets.at_least(f"{preset}: Welch's p that this is no worse", worse, 0.05)
 
-    machine.table(["preset", "code", *(f"seed {seed}" for seed in SEEDS), "mean"], rows())
+    with tempfile.TemporaryDirectory() as folder:
+        header = ["preset", "code", *(f"seed {seed}" for seed in SEEDS), "mean"]
+        machine.table(header, rows(checkout(Path(folder))))
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
-from benchmarks.paper.store import COMMUNICATION, ROVER, Store
+from benchmarks.paper.store import COMMUNICATION, RESULTS, ROVER, Store, runs_of, shown
 from bmarl_tf.report import measures
 from bmarl_tf.report.grouping import Group, Task
 from bmarl_tf.report.statistics import Estimate, Summary, finals
@@ -29,7 +30,18 @@ class Comparison:
     env: str
     what: str
     claimed: tuple[float, float]
-    difference: Estimate | None
+    difference: Estimate | None = None
+    seeds: int = 0
+    release: str = ""
+
+    def judged(
+        self, ours: Sequence[float] | None, theirs: Sequence[float] | None, store: Store
+    ) -> "Comparison":
+        """With each seed's figure for both sides, if both were run."""
+        if not (ours and theirs):
+            return self
+        found, release = difference(ours, theirs), store.path.name
+        return dataclasses.replace(self, difference=found, seeds=len(ours), release=release)
 
     @property
     def verdict(self) -> str:
@@ -73,7 +85,7 @@ def _throughout(measure: measures.Measure) -> Figures:
     return lambda task, group: finals(task, group, measure, group.length(task.axis)).tolist()
 
 
-def claims(store: Store) -> dict[str, list[Comparison]]:
+def claims(results: Path = RESULTS) -> dict[str, list[Comparison]]:
     def against(
         experiment: str,
         env: str,
@@ -82,34 +94,40 @@ def claims(store: Store) -> dict[str, list[Comparison]]:
         claimed: tuple[float, float],
         *rivals: str,
     ) -> Iterator[Comparison]:
-        task = store.task(experiment, env)
+        task = (store := shown(experiment, env, results)).task(experiment, env)
         figures = {g.algorithm: measure(task, g) for g in task.groups} if task else {}
         for rival in rivals:
-            found = difference(figures["bmarl"], figures[rival]) if figures else None
-            yield Comparison(env, f"{what}, less that of {rival}", claimed, found)
+            asked = Comparison(env, f"{what}, less that of {rival}", claimed)
+            yield asked.judged(figures.get("bmarl"), figures.get(rival), store)
 
     def sensitivity(experiment: str, env: str, flag: str) -> Iterator[Comparison]:
-        claimed, task = (-LITTLE[env], LITTLE[env]), store.task(experiment, env)
-        if not task:
-            yield Comparison(env, f"score, less that at another {flag}", claimed, None)
-            return
-        scores = {group.varied[flag]: _score(task, group) for group in task.groups}
-        usual = scores.pop(TABLE_2[flag])
-        for value, other in scores.items():
+        task = (store := shown(experiment, env, results)).task(experiment, env)
+        scores = {g.varied[flag]: _score(task, g) for g in task.groups} if task else {}
+        values = {getattr(config, flag) for config in runs_of(experiment).values()}
+        for value in sorted(values - {TABLE_2[flag]}):
             what = f"score, less that at {flag} {value:g}"
-            yield Comparison(env, what, claimed, difference(usual, other))
+            asked = Comparison(env, what, (-LITTLE[env], LITTLE[env]))
+            yield asked.judged(scores.get(TABLE_2[flag]), scores.get(value), store)
+
+    def beside(maac: str, name: str, on_rover: str, on_communication: str) -> dict:
+        return {
+            f"BMARL learns Rover Tower faster than {name}": [
+                *against(on_rover, ROVER, "reward over all episodes", reward, ABOVE, maac)
+            ],
+            f"It varies less than {name}": [
+                *against(
+                    on_communication, COMMUNICATION, "sd within a run", _deviation, BELOW, maac
+                ),
+                *against(on_rover, ROVER, "coefficient of variation", _variation, BELOW, maac),
+            ],
+        }
 
     reward, entropy = map(_throughout, (measures.REWARD_PER_STEP, measures.ENTROPY))
     ablations = "bmarl_no_entropy", "bmarl_point", "bmarl_point_no_entropy"
     heads = "bmarl_ensemble", "bmarl_c51"
     return {
-        "BMARL learns Rover Tower faster than MAAC": [
-            *against("table4", ROVER, "reward over all episodes", reward, ABOVE, "maac")
-        ],
-        "It varies less": [
-            *against("table3", COMMUNICATION, "sd within a run", _deviation, BELOW, "maac"),
-            *against("table4", ROVER, "coefficient of variation", _variation, BELOW, "maac"),
-        ],
+        **beside("maac_published", "MAAC as published", "maac_published", "maac_published"),
+        **beside("maac", "our tuned MAAC", "table4", "table3"),
         "Its entropy is the highest among the ablations": [
             *against("figure7", ROVER, "entropy over all episodes", entropy, ABOVE, *ablations)
         ],

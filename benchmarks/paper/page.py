@@ -1,4 +1,4 @@
-"""Writes the tables and figures of docs/paper.md from results/, without training.
+"""Writes the tables and figures of docs/paper.md from results/paper, without training.
 
 make results
 """
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from benchmarks import machine
 from benchmarks.paper import claims
 from benchmarks.paper import tables as own_tables
-from benchmarks.paper.store import COMMUNICATION, PREDATOR_PREY, ROVER, Store, runs_of
+from benchmarks.paper.store import COMMUNICATION, PREDATOR_PREY, ROVER, Store, runs_of, shown
 from bmarl_tf.report import paper, plots, tables
 from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Table
@@ -20,7 +20,7 @@ from bmarl_tf.report.statistics import Summary
 from bmarl_tf.training.metrics import SCORE_EPISODES
 
 PAGE = machine.ROOT / "docs" / "paper.md"
-MARK = "<!-- `make results` writes everything below from results/. -->\n"
+MARK = "<!-- `make results` writes everything below from results/paper. -->\n"
 TITLES = {
     COMMUNICATION: "Cooperative Communication",
     ROVER: "Rover Tower",
@@ -31,6 +31,7 @@ _TABLE = "curves wall_time checkpoints spread seeds"
 SECTIONS = {
     "Table 3, and Figures 3a, 4 and 6": (["table3"], _TABLE),
     "Table 4, and Figures 3b, 5 and 6": (["table4"], f"{_TABLE} reaching"),
+    "MAAC as published": (["maac_published"], "curves checkpoints untimed seeds"),
     "Table 5": (["table5"], "curves checkpoints seeds cross_play"),
     "Figure 7": (["figure7"], "entropy untimed"),
     "Figure 8": (["figure8"], "curves ranking seeds"),
@@ -41,8 +42,8 @@ SECTIONS = {
 }
 
 
-def _verdicts(store: Store) -> Iterator[str]:
-    judged = claims.claims(store)
+def _verdicts() -> Iterator[str]:
+    judged = claims.claims()
     rows: list[list[Cell]] = [[claim, claims.overall(parts)] for claim, parts in judged.items()]
     yield "## Verdicts\n"
     yield Table("", "The paper's claims, as judged here.", ["claim", "verdict"], rows).markdown()
@@ -53,12 +54,14 @@ def _verdicts(store: Store) -> Iterator[str]:
             part.what,
             words.get(part.claimed, f"within ±{part.claimed[1]}"),
             tables.interval(part.difference).text if part.difference else BLANK,
+            str(part.seeds),
+            part.release or BLANK,
             part.verdict,
         ]
         for parts in judged.values()
         for part in parts
     ]
-    header = ["task", "BMARL's", "claimed", "measured", "verdict"]
+    header = ["task", "BMARL's", "claimed", "measured", "seeds", "release", "verdict"]
     yield Table("", "The comparisons behind them, in the same order.", header, rows).markdown()
 
 
@@ -74,7 +77,7 @@ def _plots(task: Task, summaries: list[Summary], reported: paper.Reported) -> li
 
 
 def _parts(
-    store: Store, task: Task, shown: list[str], with_paper: bool
+    store: Store, task: Task, wanted: list[str], with_paper: bool
 ) -> list[plots.Plot | Table]:
     reported = paper.reported(task) if with_paper else {}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
@@ -88,8 +91,8 @@ def _parts(
         "cross_play": lambda: own_tables.cross_play(store, task),
     }
     return [
-        *(plot for plot in _plots(task, summaries, reported) if plot.name in shown),
-        *(table for name in shown if name in writers for table in writers[name]()),
+        *(plot for plot in _plots(task, summaries, reported) if plot.name in wanted),
+        *(table for name in wanted if name in writers for table in writers[name]()),
     ]
 
 
@@ -104,20 +107,26 @@ def _mark(axes: Axes, score: float) -> None:
     axes.text(1.01, score, label, size=8, va="center", transform=edge)
 
 
-def build(store: Store) -> tuple[str, dict[Path, plots.Plot]]:
+def _source(store: Store, task: Task) -> str:
+    processors = " and ".join(store.processors(task))
+    trained = f"Release {store.path.name}" + (processors and f", on {processors}")
+    scored = task.role and f", scored for the {task.role}"
+    return f"{TITLES[task.env]}{scored}. {trained}.\n"
+
+
+def build() -> tuple[str, dict[Path, plots.Plot]]:
     """The text below the mark, and the figures by their paths from the page."""
-    text, figures = list(_verdicts(store)), {}
-    for title, (experiments, shown) in SECTIONS.items():
+    text, figures = list(_verdicts()), {}
+    for title, (experiments, wanted) in SECTIONS.items():
         text.append(f"## {title}\n")
         for env in dict.fromkeys(config.env_name for config in runs_of(experiments[0]).values()):
-            role = "prey" if env == PREDATOR_PREY else ""
-            tasks = {name: task for name in experiments if (task := store.task(name, env, role))}
-            if len(tasks) < len(experiments):
-                text.append(f"{TITLES[env]}: not run.\n")
-                continue
-            text.append(f"{TITLES[env]}{role and f', scored for the {role}'}.\n")
-            for name, task in tasks.items():
-                for part in _parts(store, task, shown.split(), name.startswith("table")):
+            for name in experiments:
+                store = shown(name, env)
+                if not (task := store.task(name, env, "prey" if env == PREDATOR_PREY else "")):
+                    text.append(f"{TITLES[env]}: not run.\n")
+                    continue
+                text.append(_source(store, task))
+                for part in _parts(store, task, wanted.split(), not name.startswith("figure")):
                     if isinstance(part, Table):
                         text.append(part.markdown())
                     else:
@@ -129,7 +138,7 @@ def build(store: Store) -> tuple[str, dict[Path, plots.Plot]]:
 
 def main() -> None:
     introduction, _ = PAGE.read_text(encoding="utf-8").split(MARK)
-    text, figures = build(Store())
+    text, figures = build()
     PAGE.write_text(f"{introduction}{MARK}\n{text}", encoding="utf-8")
     for path, plot in figures.items():
         (PAGE.parent / path).parent.mkdir(exist_ok=True)

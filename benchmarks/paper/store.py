@@ -1,20 +1,23 @@
-"""The experiments, and what `results/` holds of them. It does not load TensorFlow."""
+"""The experiments, and what `results/paper` holds of them. It does not load TensorFlow."""
 
 import dataclasses
 import functools
 import json
+from collections import defaultdict
 from itertools import compress
 from pathlib import Path
 
 from benchmarks import machine
-from bmarl_tf import Config, UserError
+from bmarl_tf import Config, UserError, __version__
 from bmarl_tf.report import grouping, measures, metrics_csv, reading
 from bmarl_tf.storage.files import write_text
 from bmarl_tf.storage.folder import RunFolder
 from launch import flagfile, sweep
 
+RESULTS = machine.ROOT / "results" / "paper"  # has a folder for each release
 EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))
 COMMUNICATION, ROVER, PREDATOR_PREY = "cooperative_communication", "rover_tower", "predator_prey"
+_DERIVED = ("reward_per_episode", "return_std", "team_reward_per_episode", "episode_length")
 
 # The prey's method -> the predators' method -> the prey's reward per step.
 Matrix = dict[str, dict[str, float]]
@@ -26,9 +29,9 @@ def runs_of(experiment: str) -> dict[str, Config]:
 
 
 class Store:
-    """Each finished run's settings and curve, and each seed's cross-play."""
+    """One release's finished runs, as settings and curves, and each seed's cross-play."""
 
-    def __init__(self, path: Path = machine.ROOT / "results") -> None:
+    def __init__(self, path: Path = RESULTS / __version__) -> None:
         self.path = path
 
     def log(self, name: str, config: Config) -> reading.Log | None:
@@ -43,28 +46,42 @@ class Store:
         agrees = all(log.settings.get(key) == asked.get(key) for key in (*config.given, "seed"))
         return log if agrees and log.finished else None
 
-    def keep(self, run: RunFolder) -> None:
-        """Leaves out the algorithm's own metrics, which no figure uses."""
+    def keep(self, run: RunFolder, processor: str = "") -> None:
+        """Leaves out the algorithm's own metrics, and the returns, which follow from the rest."""
         kept = RunFolder(self.path / "runs" / run.path.name)
         kept.path.mkdir(parents=True, exist_ok=True)
         rows = [line.split(",") for line in run.metrics.read_text(encoding="utf-8").splitlines()]
         used = metrics_csv.used(rows[0])
-        wanted = [name in used for name in rows[0]]
+        wanted = [name in used and not name.startswith(_DERIVED) for name in rows[0]]
         write_text(kept.metrics, "".join(",".join(compress(row, wanted)) + "\n" for row in rows))
-        write_text(kept.record, run.record.read_text(encoding="utf-8"))
+        record = json.loads(run.record.read_text(encoding="utf-8")) | {"processor": processor}
+        write_text(kept.record, json.dumps(record, indent=2) + "\n")
+
+    def logs(self, experiment: str, env: str) -> list[reading.Log | None]:
+        """Each of an experiment's runs on one scenario, or None for one that is not kept."""
+        return [self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env]
 
     def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:
-        """An experiment on one scenario, if all of its runs are kept."""
-        configs = {name: c for name, c in runs_of(experiment).items() if c.env == env}
-        logs = [self.log(name, config) for name, config in configs.items()]
-        tasks = grouping.tasks(filter(None, logs), measures.REWARD_PER_STEP) if all(logs) else []
-        seeds = len({config.seed for config in configs.values()})
-        if split := [g.algorithm for task in tasks for g in task.groups if len(g.logs) < seeds]:
+        """The methods that have runs, on the seeds that they all have, if that is two of each."""
+        logs, methods = list(filter(None, self.logs(experiment, env))), defaultdict(set)
+        for log in logs:
+            methods[log.name.rpartition("-seed")[0]].add(log.settings["seed"])
+        if len(methods) < 2 or len(seeds := set.intersection(*methods.values())) < 2:
+            return None
+        shared = (log for log in logs if log.settings["seed"] in seeds)
+        tasks = grouping.tasks(shared, measures.REWARD_PER_STEP)
+        if split := [g.algorithm for t in tasks for g in t.groups if len(g.logs) < len(seeds)]:
             raise UserError(
                 f"the seeds of {split[0]} on {env} in {self.path} were trained with different "
                 "defaults; delete the older ones, and run `make reproduce`"
             )
-        return next((task for task in tasks if task.role == role), None)
+        return next(task for task in tasks if task.role == role)
+
+    def processors(self, task: grouping.Task) -> list[str]:
+        """Those that the task's runs are known to have had."""
+        records = (RunFolder(self.path / "runs" / log.name).record for log in task.logs)
+        named = {json.loads(path.read_text(encoding="utf-8")).get("processor") for path in records}
+        return sorted(filter(None, named))
 
     def cross_play(self, seed: int) -> Matrix | None:
         path = self._cross_play(seed)
@@ -76,3 +93,13 @@ class Store:
 
     def _cross_play(self, seed: int) -> Path:
         return self.path / "cross_play" / f"seed{seed}.json"
+
+
+def shown(experiment: str, env: str, results: Path = RESULTS) -> Store:
+    """The newest release that has all of an experiment on a scenario, or else the oldest.
+
+    So a comparison never mixes releases, and one that is half trained replaces nothing.
+    """
+    paths = sorted(results.iterdir(), key=lambda path: [*map(int, path.name.split("."))])
+    stores = [Store(path) for path in reversed(paths)]
+    return next((store for store in stores if all(store.logs(experiment, env))), stores[-1])

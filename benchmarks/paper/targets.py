@@ -1,4 +1,4 @@
-"""The final scores in results/ beside their targets. It trains nothing.
+"""The final scores in results/paper beside their targets. It trains nothing.
 
 python -m benchmarks.paper.targets [communication] [rover]
 """
@@ -6,7 +6,7 @@ python -m benchmarks.paper.targets [communication] [rover]
 import sys
 
 from benchmarks import machine
-from benchmarks.paper.store import COMMUNICATION, ROVER, Store
+from benchmarks.paper.store import COMMUNICATION, ROVER, shown
 from bmarl_tf.report import paper
 from bmarl_tf.report.statistics import Summary
 from bmarl_tf.training.metrics import SCORE_EPISODES
@@ -14,8 +14,8 @@ from bmarl_tf.training.metrics import SCORE_EPISODES
 
 def _check(targets: machine.Targets, experiment: str, env: str, **own: float) -> None:
     """Each of the paper's methods against its last figure there, or against our `own` target."""
-    if not (task := Store().task(experiment, env)):
-        sys.exit(f"error: results/ lacks {experiment}; run `make reproduce`")
+    if not (task := shown(experiment, env).task(experiment, env)):
+        sys.exit(f"error: results/paper lacks {experiment}; run `make reproduce`")
     scores = {g.algorithm: Summary.of(task, g, SCORE_EPISODES).mean.value for g in task.groups}
     for name, figures in paper.figures(env).items():
         targets.at_least(f"{name} on {env}", scores[name], own.get(name, figures[task.planned][0]))

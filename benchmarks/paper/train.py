@@ -1,4 +1,4 @@
-"""Trains those of the paper's runs that results/ lacks, and adds each as it ends.
+"""Trains those of the paper's runs that this release lacks, and keeps each as it ends.
 
 python -m benchmarks.paper.train [--experiments=table3,figure8] [--env=rover_tower]
 """
@@ -46,7 +46,8 @@ def missing(store: Store, configs: dict[str, bmarl_tf.Config]) -> dict[str, bmar
 def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path, own: dict) -> None:
     """Cross-play waits for the sweep's end, so that it takes no core from a run being timed."""
     jobs = plan.plan(configs, sweep_dir)
-    sweep.train(jobs, own, lambda job: store.keep(job.folder))
+    processor = "" if own.get("scheduler") else machine.processor()
+    sweep.train(jobs, own, lambda job: store.keep(job.folder, processor))
     opposed = [job for job in jobs if job.config.env == PREDATOR_PREY]
     for seed in sorted({job.config.seed for job in opposed}):
         print(f"cross-playing seed {seed}", flush=True)
@@ -62,7 +63,7 @@ def main(argv: Sequence[str]) -> int:
     if not (configs := {n: c for n, c in configs.items() if own["env"] in ("", c.env)}):
         raise UserError(f"none of those experiments is on {own['env']}")
     left = missing(store := Store(), configs)
-    print(f"results/ holds {len(configs) - len(left)} of these {len(configs)} runs", flush=True)
+    print(f"{store.path} holds {len(configs) - len(left)} of these {len(configs)} runs", flush=True)
     if own["dry_run"]:
         print(*left, sep="\n")
     else:

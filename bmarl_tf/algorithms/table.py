@@ -57,14 +57,8 @@ _BMARL_PLUS = _learner(
 ).tuned_on(*PARTICLES, gamma=0.9, warmup_steps=0)
 _BASELINE = {"decay_updates": 5000, "tau": 0.02}
 _MAAC = _learner(
-    "soft_actor_critic:Maac",
-    settings.SoftActorCriticSettings,
-    head="point",
-    fresh_actions=True,
-    learning_rate=2e-3,
-    batch_size=256,
-    **_BASELINE,
-).tuned_on(*PARTICLES, gamma=0.9)
+    "soft_actor_critic:Maac", settings.SoftActorCriticSettings, head="point", fresh_actions=True
+)
 _MADDPG = (
     _learner(
         "ddpg:Ddpg",
@@ -155,7 +149,13 @@ ALGORITHMS = {
     "bmarl_point_no_entropy": _BMARL.with_defaults(head="point", alpha=0),
     "bmarl_ensemble": _BMARL.with_defaults(head="ensemble"),
     "bmarl_c51": _BMARL.with_defaults(head="categorical"),
-    "maac": _MAAC,
+    "maac": _MAAC.with_defaults(learning_rate=2e-3, batch_size=256, **_BASELINE).tuned_on(
+        *PARTICLES, gamma=0.9
+    ),
+    # Iqbal and Sha's values, where they are not already the defaults.
+    "maac_published": _MAAC.with_defaults(
+        learning_rate=1e-3, batch_size=1024, tau=1e-3, encoder_size=128, num_envs=12
+    ),
     "maddpg": _MADDPG,
     "mad3pg": _MADDPG.with_defaults(head="categorical"),
     "iql": _q_learner("QLearning", settings.QSettings)

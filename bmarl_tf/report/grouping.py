@@ -91,6 +91,9 @@ class Task:
 
     @property
     def planned(self) -> int:
+        """The largest budget as it was asked for, since methods round it up to unequal rounds."""
+        if self.axis == EPISODES:
+            return max(log.settings["episodes"] for log in self.logs)
         return max(group.length(self.axis) for group in self.groups)
 
     def column(self, log: Log, measure: Measure, deviation: bool = False) -> np.ndarray:

@@ -27,6 +27,7 @@ STYLES = {
     "bmarl": ("#0072B2", "o"),
     "bmarl_plus": ("#000000", "*"),
     "maac": ("#D55E00", "s"),
+    "maac_published": ("#EE8866", "1"),
     "maddpg": ("#009E73", "^"),
     "mad3pg": ("#E69F00", "v"),
     "iql": ("#999999", "x"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.paper import claims, page, tables, train
-from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, Store, runs_of
+from benchmarks.paper.store import COMMUNICATION, EXPERIMENTS, RESULTS, Store, runs_of, shown
 from bmarl_tf import Config, UserError
 from bmarl_tf.report import grouping, reading
 from bmarl_tf.report.statistics import Estimate
@@ -19,15 +19,15 @@ def changed(config, **changes):
     return Config(**config.given | changes)
 
 
-def keep(store, name, config, score=0.0, **stored):
-    rewards = np.full(config.episodes, score)
-    store.keep(fake_runs.write(store.path / "trained" / name, rewards, **config.stored() | stored))
+def keep(store, name, config, score=0.0, processor="", **stored):
+    rewards, settings = np.full(config.episodes, float(score)), config.stored() | stored
+    store.keep(fake_runs.write(store.path / "trained" / name, rewards, **settings), processor)
 
 
 def test_experiments_share_their_common_runs():
     runs = plan.by_name(config for name in EXPERIMENTS for config in runs_of(name).values())
-    tables, figure_7, figure_8, figure_9 = (9 + 9 + 6) * 5, 3 * 3, 2 * 2 * 3, 2 * 4 * 2
-    assert len(runs) == tables + figure_7 + figure_8 + figure_9
+    tables, maac, figure_7, figure_8, figure_9 = 11 + 11 + 8, 2, 3, 2 * 2, 2 * 4
+    assert len(runs) == 5 * (tables + maac + figure_7 + figure_8 + figure_9)
     assert runs["rover_tower-bmarl-seed0"].episodes == 25_000
 
 
@@ -61,25 +61,54 @@ def test_seeds_of_different_defaults_are_not_judged_as_one_method(tmp_path):
         store.task("figure9_prior", COMMUNICATION)
 
 
-def test_keeping_a_run_drops_only_the_learners_columns(tmp_path):
+def test_keeping_a_run_drops_the_learners_columns_and_the_returns(tmp_path):
     run = RunFolder(tmp_path / "run")
     run.path.mkdir()
     run.record.write_text("{}")
-    run.metrics.write_text("episode,critic_loss,entropy,kl,info_won\n100,0.5,1.6,2,1\n")
+    run.metrics.write_text("episode,critic_loss,entropy,return_std,info_won\n100,0.5,1.6,2,1\n")
     Store(tmp_path).keep(run)
     assert (
         tmp_path / "runs/run/metrics.csv"
     ).read_text() == "episode,entropy,info_won\n100,1.6,1\n"
 
 
+def figure_8():
+    return {name: c for name, c in runs_of("figure8").items() if c.env == COMMUNICATION}
+
+
+def test_a_release_replaces_an_earlier_one_once_it_has_the_whole_experiment(tmp_path):
+    old, new = Store(tmp_path / "0.9.0"), Store(tmp_path / "0.10.0")
+    for name, config in figure_8().items():
+        if config.seed < 2:
+            keep(old, name, config)
+    *most, last = figure_8().items()
+    for name, config in most:
+        keep(new, name, config)
+    assert shown("figure8", COMMUNICATION, tmp_path).path == old.path
+    keep(new, *last)
+    assert shown("figure8", COMMUNICATION, tmp_path).path == new.path
+
+
+def test_methods_are_compared_on_the_seeds_that_they_all_have(tmp_path):
+    store, seeds = Store(tmp_path), {"bmarl": [0, 1, 2, 3], "bmarl_c51": [1, 3, 4]}
+    for name, config in figure_8().items():
+        if config.seed in seeds.get(config.algorithm, []):
+            keep(store, name, config, config.seed, processor="fast" if config.seed else "slow")
+    task = store.task("figure8", COMMUNICATION)
+    found = {g.algorithm: [log.settings["seed"] for log in g.logs] for g in task.groups}
+    assert found == {"bmarl": [1, 3], "bmarl_c51": [1, 3]}
+    assert store.processors(task) == ["fast"]
+    assert store.task("table3", COMMUNICATION) is None  # BMARL has no rival there
+
+
 def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_path):
     store = Store(tmp_path)
-    runs = {n: changed(c, episodes=100) for n, c in runs_of("table5").items()}
+    runs = {n: changed(c, episodes=320) for n, c in runs_of("table5").items()}
     for name, config in runs.items():
         keep(store, name, config)
     for seed in (0, 1, 2, 4):
         store.keep_cross_play(seed, {"bmarl": {"bmarl": -1.0}})
-    assert [config.seed for config in train.missing(store, runs).values()] == [3] * 6
+    assert [config.seed for config in train.missing(store, runs).values()] == [3] * 8
 
 
 def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkeypatch):
@@ -140,11 +169,11 @@ def test_verdicts(claimed, intervals, verdict):
 
 
 def test_a_claim_is_judged_from_the_kept_runs(tmp_path):
-    store, scores = Store(tmp_path), {"bmarl": -0.5, "bmarl_ensemble": -0.9, "bmarl_c51": -0.3}
-    for name, config in runs_of("figure8").items():
-        if config.env == COMMUNICATION:
-            keep(store, name, config, scores[config.algorithm] + config.seed / 100)
-    parts = claims.claims(store)["It beats the ensemble and C51"]
+    scores = {"bmarl": -0.5, "bmarl_ensemble": -0.9, "bmarl_c51": -0.3}
+    for name, config in figure_8().items():
+        keep(Store(tmp_path / "1.0"), name, config, scores[config.algorithm] + config.seed / 100)
+    parts = claims.claims(tmp_path)["It beats the ensemble and C51"]
+    assert [(part.seeds, part.release) for part in parts[1:3]] == [(5, "1.0"), (0, "")]
     assert [part.verdict for part in parts] == ["holds", "does not hold", "not run", "not run"]
     assert [part.difference.value for part in parts[:2]] == pytest.approx([0.4, -0.2])
 
@@ -164,13 +193,13 @@ def test_a_score_is_reached_by_the_mean_over_500_episodes(tmp_path):
 
 
 def test_the_results_stay_small():
-    files = [path for path in Store().path.rglob("*") if path.is_file()]
+    files = [path for path in RESULTS.parent.rglob("*") if path.is_file()]
     assert {path.suffix for path in files} == {".csv", ".json", ".jsonl"}
     assert sum(path.stat().st_size for path in files) < 8e6
 
 
 def test_the_page_is_current():
-    text, figures = page.build(Store())
+    text, figures = page.build()
     assert page.PAGE.read_text(encoding="utf-8").endswith(f"{page.MARK}\n{text}")
     kept = {path.relative_to(page.PAGE.parent) for path in page.PAGE.parent.glob("images/paper/*")}
     assert kept == set(figures)

@@ -17,7 +17,8 @@ from bmarl_tf.storage.folder import RunFolder
 from bmarl_tf.sweeps import plan
 from launch import train
 
-NAMES = [name for name, part in ALGORITHMS.items() if ".ppo:" not in part.source]
+NEWER = ("bmarl_ppo", "mappo", "ippo", "maac_published")
+NAMES = [name for name in ALGORITHMS if name not in NEWER]
 NAMES += ["doors_qmix", "shapes", "shapes_maddpg", "fixed"]
 
 

@@ -236,6 +236,15 @@ def test_a_window_may_start_within_a_row(folder):
     np.testing.assert_allclose(scores, [[25 * (149.5 + 2 * 249.5) / 21, np.nan]], rtol=1e-6)
 
 
+def test_methods_with_unequal_rounds_share_the_last_checkpoint(tmp_path):
+    write(tmp_path / "a", np.full(500, 1), algorithm="bmarl", num_envs=10)
+    write(tmp_path / "b", np.full(512, 2), algorithm="mappo", num_envs=64, episodes=500)
+    (task,) = grouping.tasks(reading.find([tmp_path]))
+    table = tables.checkpoints(task, 100, {})
+    assert table.header[1:] == ["100", "200", "300", "400", "500"]
+    assert [float(row[-1].text.split()[0]) for row in table.rows] == [50, 25]
+
+
 @pytest.mark.parametrize("old", [False, True])
 def test_methods_rank_by_return_where_episodes_vary_in_length(tmp_path, old):
     # The quick team loses more per step, and less in all.

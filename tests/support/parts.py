@@ -14,7 +14,7 @@ SMALL = {"hidden_size": 32, "encoder_size": 16, "batch_size": 64, "refit_size": 
 # These differ from another algorithm by a default, or by a part that has tests of its own.
 VARIANTS = ("bmarl_no_entropy", "bmarl_point_no_entropy", "bmarl_ensemble", "bmarl_point", "vdn")
 VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg", "ippo", "mappo", "maac", "mmd_mix")
-VARIANTS += ("mad3pg", "bmarl_plus", "fixed", "doors_qmix")
+VARIANTS += ("mad3pg", "bmarl_plus", "fixed", "doors_qmix", "maac_published")
 
 
 def variants_long(names):
