@@ -94,14 +94,14 @@ def claims(results: Path = RESULTS) -> dict[str, list[Comparison]]:
         claimed: tuple[float, float],
         *rivals: str,
     ) -> Iterator[Comparison]:
-        task = (store := shown(experiment, env, results)).task(experiment, env)
+        store, task = shown(experiment, env, results)
         figures = {g.algorithm: measure(task, g) for g in task.groups} if task else {}
         for rival in rivals:
             asked = Comparison(env, f"{what}, less that of {rival}", claimed)
             yield asked.judged(figures.get("bmarl"), figures.get(rival), store)
 
     def sensitivity(experiment: str, env: str, flag: str) -> Iterator[Comparison]:
-        task = (store := shown(experiment, env, results)).task(experiment, env)
+        store, task = shown(experiment, env, results)
         scores = {g.varied[flag]: _score(task, g) for g in task.groups} if task else {}
         values = {getattr(config, flag) for config in runs_of(experiment).values()}
         for value in sorted(values - {TABLE_2[flag]}):

@@ -44,9 +44,13 @@ SECTIONS = {
 
 def _verdicts() -> Iterator[str]:
     judged = claims.claims()
-    rows: list[list[Cell]] = [[claim, claims.overall(parts)] for claim, parts in judged.items()]
+    rows: list[list[Cell]] = [
+        [claim, claims.overall(parts), " and ".join(sorted({p.release for p in parts} - {""}))]
+        for claim, parts in judged.items()
+    ]
     yield "## Verdicts\n"
-    yield Table("", "The paper's claims, as judged here.", ["claim", "verdict"], rows).markdown()
+    header = ["claim", "verdict", "runs of release"]
+    yield Table("", "The paper's claims, as judged here.", header, rows).markdown()
     words = {claims.ABOVE: "above 0", claims.BELOW: "below 0"}
     rows = [
         [
@@ -80,6 +84,8 @@ def _parts(
     store: Store, task: Task, wanted: list[str], with_paper: bool
 ) -> list[plots.Plot | Table]:
     reported = paper.reported(task) if with_paper else {}
+    if any(group.algorithm == "maac_published" for group in task.groups):
+        reported["maac"] = paper.figures(task.env)["maac"]
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
     writers: dict[str, Callable[[], Iterable[Table]]] = {
         "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
@@ -111,7 +117,7 @@ def _source(store: Store, task: Task) -> str:
     processors = " and ".join(store.processors(task))
     trained = f"Release {store.path.name}" + (processors and f", on {processors}")
     scored = task.role and f", scored for the {task.role}"
-    return f"{TITLES[task.env]}{scored}. {trained}.\n"
+    return f"{scored}. {trained}."
 
 
 def build() -> tuple[str, dict[Path, plots.Plot]]:
@@ -121,11 +127,13 @@ def build() -> tuple[str, dict[Path, plots.Plot]]:
         text.append(f"## {title}\n")
         for env in dict.fromkeys(config.env_name for config in runs_of(experiments[0]).values()):
             for name in experiments:
-                store = shown(name, env)
-                if not (task := store.task(name, env, "prey" if env == PREDATOR_PREY else "")):
-                    text.append(f"{TITLES[env]}: not run.\n")
+                store, task = shown(name, env)
+                varied = name.partition("_")[2].replace("_", " ") if len(experiments) > 1 else ""
+                subject = TITLES[env] + (varied and f", by {varied}")
+                if not task:
+                    text.append(f"{subject}: not run.\n")
                     continue
-                text.append(_source(store, task))
+                text.append(f"{subject}{_source(store, task)}\n")
                 for part in _parts(store, task, wanted.split(), not name.startswith("figure")):
                     if isinstance(part, Table):
                         text.append(part.markdown())

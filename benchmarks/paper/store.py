@@ -7,6 +7,8 @@ from collections import defaultdict
 from itertools import compress
 from pathlib import Path
 
+from packaging.version import Version
+
 from benchmarks import machine
 from bmarl_tf import Config, UserError, __version__
 from bmarl_tf.report import grouping, measures, metrics_csv, reading
@@ -57,15 +59,16 @@ class Store:
         record = json.loads(run.record.read_text(encoding="utf-8")) | {"processor": processor}
         write_text(kept.record, json.dumps(record, indent=2) + "\n")
 
-    def logs(self, experiment: str, env: str) -> list[reading.Log | None]:
-        """Each of an experiment's runs on one scenario, or None for one that is not kept."""
-        return [self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env]
+    def task(self, experiment: str, env: str) -> grouping.Task | None:
+        """The methods that have runs, on the seeds that they all have, if that is two of each.
 
-    def task(self, experiment: str, env: str, role: str = "") -> grouping.Task | None:
-        """The methods that have runs, on the seeds that they all have, if that is two of each."""
-        logs, methods = list(filter(None, self.logs(experiment, env))), defaultdict(set)
+        Predator Prey is scored for the prey, on the seeds that have been cross-played.
+        """
+        asked = (self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env)
+        logs, methods = list(filter(None, asked)), defaultdict(set)
         for log in logs:
-            methods[log.name.rpartition("-seed")[0]].add(log.settings["seed"])
+            if env != PREDATOR_PREY or self.cross_play(log.settings["seed"]):
+                methods[log.name.rpartition("-seed")[0]].add(log.settings["seed"])
         if len(methods) < 2 or len(seeds := set.intersection(*methods.values())) < 2:
             return None
         shared = (log for log in logs if log.settings["seed"] in seeds)
@@ -75,7 +78,7 @@ class Store:
                 f"the seeds of {split[0]} on {env} in {self.path} were trained with different "
                 "defaults; delete the older ones, and run `make reproduce`"
             )
-        return next(task for task in tasks if task.role == role)
+        return next(task for task in tasks if task.role in ("", "prey"))
 
     def processors(self, task: grouping.Task) -> list[str]:
         """Those that the task's runs are known to have had."""
@@ -95,11 +98,8 @@ class Store:
         return self.path / "cross_play" / f"seed{seed}.json"
 
 
-def shown(experiment: str, env: str, results: Path = RESULTS) -> Store:
-    """The newest release that has all of an experiment on a scenario, or else the oldest.
-
-    So a comparison never mixes releases, and one that is half trained replaces nothing.
-    """
-    paths = sorted(results.iterdir(), key=lambda path: [*map(int, path.name.split("."))])
-    stores = [Store(path) for path in reversed(paths)]
-    return next((store for store in stores if all(store.logs(experiment, env))), stores[-1])
+def shown(experiment: str, env: str, results: Path = RESULTS) -> tuple[Store, grouping.Task | None]:
+    """An experiment on a scenario from one release: the newest of those that have most of it."""
+    paths = sorted((runs.parent for runs in results.glob("*/runs")), key=lambda p: Version(p.name))
+    found = [(store, store.task(experiment, env)) for store in map(Store, reversed(paths))]
+    return max(found, key=lambda pair: len(pair[1].logs) if pair[1] else 0)

@@ -14,11 +14,13 @@ from bmarl_tf.training.metrics import SCORE_EPISODES
 
 def _check(targets: machine.Targets, experiment: str, env: str, **own: float) -> None:
     """Each of the paper's methods against its last figure there, or against our `own` target."""
-    if not (task := shown(experiment, env).task(experiment, env)):
+    (store, task), reported = shown(experiment, env), paper.figures(env)
+    if not task or reported.keys() - {group.algorithm for group in task.groups}:
         sys.exit(f"error: results/paper lacks {experiment}; run `make reproduce`")
     scores = {g.algorithm: Summary.of(task, g, SCORE_EPISODES).mean.value for g in task.groups}
-    for name, figures in paper.figures(env).items():
-        targets.at_least(f"{name} on {env}", scores[name], own.get(name, figures[task.planned][0]))
+    for name, figures in reported.items():
+        target = own.get(name, figures[task.planned][0])
+        targets.at_least(f"{name} on {env}, release {store.path.name}", scores[name], target)
 
 
 def communication(targets: machine.Targets) -> None:

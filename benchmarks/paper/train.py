@@ -16,7 +16,7 @@ from launch import command, sweep
 from launch.flags import CommandLine, listed
 from mpe_envs import catalog
 
-SWEEP_DIR = machine.ROOT / "build" / "paper"
+SWEEP_DIR = machine.ROOT / "build" / "paper" / bmarl_tf.__version__
 _OWN = {
     "experiments": Setting(",".join(EXPERIMENTS), "Which, with commas between."),
     "env": Setting("", "Only the runs on this scenario."),

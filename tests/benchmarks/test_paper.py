@@ -76,17 +76,17 @@ def figure_8():
     return {name: c for name, c in runs_of("figure8").items() if c.env == COMMUNICATION}
 
 
-def test_a_release_replaces_an_earlier_one_once_it_has_the_whole_experiment(tmp_path):
-    old, new = Store(tmp_path / "0.9.0"), Store(tmp_path / "0.10.0")
-    for name, config in figure_8().items():
-        if config.seed < 2:
-            keep(old, name, config)
-    *most, last = figure_8().items()
-    for name, config in most:
+def test_a_release_replaces_an_earlier_one_once_it_has_as_much_of_an_experiment(tmp_path):
+    old, new = Store(tmp_path / "0.9.0"), Store(tmp_path / "0.10.0.dev0")
+    (tmp_path / ".DS_Store").touch()
+    runs = [(name, config) for name, config in figure_8().items() if config.seed < 3]
+    for name, config in runs:
+        keep(old, name, config)
+    for name, config in runs[:-1]:
         keep(new, name, config)
-    assert shown("figure8", COMMUNICATION, tmp_path).path == old.path
-    keep(new, *last)
-    assert shown("figure8", COMMUNICATION, tmp_path).path == new.path
+    assert shown("figure8", COMMUNICATION, tmp_path)[0].path == old.path
+    keep(new, *runs[-1])
+    assert shown("figure8", COMMUNICATION, tmp_path)[0].path == new.path
 
 
 def test_methods_are_compared_on_the_seeds_that_they_all_have(tmp_path):
