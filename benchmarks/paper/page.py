@@ -42,11 +42,14 @@ SECTIONS = {
 }
 
 
+def _releases(parts: list[claims.Comparison]) -> str:
+    return " and ".join(sorted({part.release for part in parts if part.release})) or BLANK
+
+
 def _verdicts() -> Iterator[str]:
     judged = claims.claims()
     rows: list[list[Cell]] = [
-        [claim, claims.overall(parts), " and ".join(sorted({p.release for p in parts} - {""}))]
-        for claim, parts in judged.items()
+        [claim, claims.overall(parts), _releases(parts)] for claim, parts in judged.items()
     ]
     yield "## Verdicts\n"
     header = ["claim", "verdict", "runs of release"]
@@ -57,7 +60,7 @@ def _verdicts() -> Iterator[str]:
             TITLES[part.env],
             part.what,
             words.get(part.claimed, f"within ±{part.claimed[1]}"),
-            tables.interval(part.difference).text if part.difference else BLANK,
+            tables.interval(part.difference, like=1).text if part.difference else BLANK,
             str(part.seeds),
             part.release or BLANK,
             part.verdict,

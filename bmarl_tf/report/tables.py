@@ -29,10 +29,12 @@ def _share(value: float) -> Figures:
     return Figures(f"{value:.1%}" if math.isfinite(value) else BLANK, {"": value})
 
 
-def interval(estimate: Estimate) -> Figures:
+def interval(estimate: Estimate, like: float | None = None) -> Figures:
+    """It has the digits of a score `like` that, which is its value unless it is given."""
     value, low, high = estimate
-    bounds = f" ({number(low, value)} to {number(high, value)})" if math.isfinite(low) else ""
-    return Figures(number(value, value) + bounds, {"": value, "low": low, "high": high})
+    like = value if like is None else like
+    bounds = f" ({number(low, like)} to {number(high, like)})" if math.isfinite(low) else ""
+    return Figures(number(value, like) + bounds, {"": value, "low": low, "high": high})
 
 
 def plus_minus(
