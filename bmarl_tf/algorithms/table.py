@@ -55,6 +55,8 @@ _BMARL_PLUS = _learner(
     refit_size=1024,
     refit_every=30,
 ).tuned_on(*PARTICLES, gamma=0.9, warmup_steps=0)
+# Without the aids a stalled speaker stays so, and a good team has spells of low scores.
+_BMARL_PLUS = _BMARL_PLUS.tuned_on(_COMMUNICATION, fade_updates=0)
 _BASELINE = {"decay_updates": 5000, "tau": 0.02}
 _MAAC = _learner(
     "soft_actor_critic:Maac", settings.SoftActorCriticSettings, head="point", fresh_actions=True
