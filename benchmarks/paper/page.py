@@ -5,6 +5,7 @@ make results
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -27,16 +28,25 @@ TITLES = {
     PREDATOR_PREY: "Predator Prey",
 }
 _TABLE = "curves wall_time checkpoints spread seeds"
-# Each section's experiments, and the report's figures and tables that it shows of them.
+
+
+class Section(NamedTuple):
+    experiments: dict[str, str]  # each with the words that tell it from the others
+    parts: str  # the report's figures and tables
+    from_paper: tuple[str, ...] | None = ()  # whose reported rows it has; None is all that it ran
+
+
 SECTIONS = {
-    "Table 3, and Figures 3a, 4 and 6": (["table3"], _TABLE),
-    "Table 4, and Figures 3b, 5 and 6": (["table4"], f"{_TABLE} reaching"),
-    "MAAC as published": (["maac_published"], "curves checkpoints untimed seeds"),
-    "Table 5": (["table5"], "curves checkpoints seeds cross_play"),
-    "Figure 7": (["figure7"], "entropy untimed"),
-    "Figure 8": (["figure8"], "curves ranking seeds"),
-    "Figure 9": (
-        ["figure9_learning_rate", "figure9_prior"],
+    "Table 3, and Figures 3a, 4 and 6": Section({"table3": ""}, _TABLE, None),
+    "Table 4, and Figures 3b, 5 and 6": Section({"table4": ""}, f"{_TABLE} reaching", None),
+    "MAAC as published": Section(
+        {"maac_published": ""}, "curves checkpoints untimed seeds", ("bmarl", "maac")
+    ),
+    "Table 5": Section({"table5": ""}, "curves checkpoints seeds cross_play", None),
+    "Figure 7": Section({"figure7": ""}, "entropy untimed"),
+    "Figure 8": Section({"figure8": ""}, "curves ranking seeds"),
+    "Figure 9": Section(
+        {"figure9_learning_rate": ", by learning rate", "figure9_prior": ", by prior"},
         "against_learning_rate against_prior_variance seeds",
     ),
 }
@@ -83,12 +93,10 @@ def _plots(task: Task, summaries: list[Summary], reported: paper.Reported) -> li
     return drawn
 
 
-def _parts(
-    store: Store, task: Task, wanted: list[str], with_paper: bool
-) -> list[plots.Plot | Table]:
-    reported = paper.reported(task) if with_paper else {}
-    if any(group.algorithm == "maac_published" for group in task.groups):
-        reported["maac"] = paper.figures(task.env)["maac"]
+def _parts(store: Store, task: Task, section: Section) -> list[plots.Plot | Table]:
+    wanted, reported = section.parts.split(), paper.reported(task)
+    if section.from_paper is not None:
+        reported = {name: paper.figures(task.env, task.role)[name] for name in section.from_paper}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
     writers: dict[str, Callable[[], Iterable[Table]]] = {
         "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
@@ -126,18 +134,18 @@ def _source(store: Store, task: Task) -> str:
 def build() -> tuple[str, dict[Path, plots.Plot]]:
     """The text below the mark, and the figures by their paths from the page."""
     text, figures = list(_verdicts()), {}
-    for title, (experiments, wanted) in SECTIONS.items():
+    for title, section in SECTIONS.items():
         text.append(f"## {title}\n")
-        for env in dict.fromkeys(config.env_name for config in runs_of(experiments[0]).values()):
-            for name in experiments:
+        envs = (c.env_name for name in section.experiments for c in runs_of(name).values())
+        for env in dict.fromkeys(envs):
+            for name, varied in section.experiments.items():
                 store, task = shown(name, env)
-                varied = name.partition("_")[2].replace("_", " ") if len(experiments) > 1 else ""
-                subject = TITLES[env] + (varied and f", by {varied}")
+                subject = TITLES[env] + varied
                 if not task:
                     text.append(f"{subject}: not run.\n")
                     continue
                 text.append(f"{subject}{_source(store, task)}\n")
-                for part in _parts(store, task, wanted.split(), not name.startswith("figure")):
+                for part in _parts(store, task, section):
                     if isinstance(part, Table):
                         text.append(part.markdown())
                     else:

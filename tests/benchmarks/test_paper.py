@@ -65,7 +65,7 @@ def test_keeping_a_run_drops_the_learners_columns_and_the_returns(tmp_path):
     run = RunFolder(tmp_path / "run")
     run.path.mkdir()
     run.record.write_text("{}")
-    run.metrics.write_text("episode,critic_loss,entropy,return_std,info_won\n100,0.5,1.6,2,1\n")
+    run.metrics.write_text("episode,critic_loss,entropy,kl,return_std,info_won\n100,5,1.6,3,2,1\n")
     Store(tmp_path).keep(run)
     assert (
         tmp_path / "runs/run/metrics.csv"
