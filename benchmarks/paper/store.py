@@ -17,7 +17,8 @@ from bmarl_tf.storage.folder import RunFolder
 from launch import flagfile, sweep
 
 RESULTS = machine.ROOT / "results" / "paper"  # has a folder for each release
-EXPERIMENTS = tuple(sorted(path.stem for path in (flagfile.PRESETS / "paper").glob("*.flags")))
+_FLAGFILES, _MORE_SEEDS = flagfile.PRESETS / "paper", Path(__file__).with_name("more_seeds")
+EXPERIMENTS = tuple(sorted(path.stem for path in _FLAGFILES.glob("*.flags")))
 COMMUNICATION, ROVER, PREDATOR_PREY = "cooperative_communication", "rover_tower", "predator_prey"
 _DERIVED = ("reward_per_episode", "return_std", "team_reward_per_episode", "episode_length")
 
@@ -27,7 +28,10 @@ Matrix = dict[str, dict[str, float]]
 
 @functools.cache
 def runs_of(experiment: str) -> dict[str, Config]:
-    return sweep.parse([f"--flagfile={flagfile.PRESETS / 'paper' / experiment}.flags"])[1]
+    """Those of its flagfile, and of its file in `more_seeds` if it has one."""
+    paths = (folder / f"{experiment}.flags" for folder in (_FLAGFILES, _MORE_SEEDS))
+    sweeps = (sweep.parse([f"--flagfile={path}"])[1] for path in paths if path.exists())
+    return {name: config for runs in sweeps for name, config in runs.items()}
 
 
 class Store:

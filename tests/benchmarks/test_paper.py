@@ -27,7 +27,8 @@ def keep(store, name, config, score=0.0, processor="", **stored):
 def test_experiments_share_their_common_runs():
     runs = plan.by_name(config for name in EXPERIMENTS for config in runs_of(name).values())
     tables, maac, figure_7, figure_8, figure_9 = 11 + 11 + 8, 2, 3, 2 * 2, 2 * 4
-    assert len(runs) == 5 * (tables + maac + figure_7 + figure_8 + figure_9)
+    more_seeds = 3
+    assert len(runs) == 5 * (tables + maac + figure_7 + figure_8 + figure_9 + more_seeds)
     assert runs["rover_tower-bmarl-seed0"].episodes == 25_000
 
 
@@ -173,7 +174,7 @@ def test_a_claim_is_judged_from_the_kept_runs(tmp_path):
     for name, config in figure_8().items():
         keep(Store(tmp_path / "1.0"), name, config, scores[config.algorithm] + config.seed / 100)
     parts = claims.claims(tmp_path)["It beats the ensemble and C51"]
-    assert [(part.seeds, part.release) for part in parts[1:3]] == [(5, "1.0"), (0, "")]
+    assert [(part.seeds, part.release) for part in parts[1:3]] == [(10, "1.0"), (0, "")]
     assert [part.verdict for part in parts] == ["holds", "does not hold", "not run", "not run"]
     assert [part.difference.value for part in parts[:2]] == pytest.approx([0.4, -0.2])
 
