@@ -63,7 +63,7 @@ def main(argv: Sequence[str]) -> int:
     if not (configs := {n: c for n, c in configs.items() if own["env"] in ("", c.env)}):
         raise UserError(f"none of those experiments is on {own['env']}")
     left = missing(store := Store(), configs)
-    print(f"{store.path} holds {len(configs) - len(left)} of these {len(configs)} runs", flush=True)
+    print(f"{len(left)} of these {len(configs)} runs are left to train or cross-play", flush=True)
     if own["dry_run"]:
         print(*left, sep="\n")
     else:
