@@ -33,7 +33,13 @@ def describe() -> str:
     return f"{processor()}, {_cpuinfo('cpu MHz')} MHz, {len(os.sched_getaffinity(0))} cores"
 
 
-def isolated(function: str, *arguments: Any, cores: int | None = 1, peer: bool = False) -> Any:
+def isolated(
+    function: str,
+    *arguments: Any,
+    cores: int | None = 1,
+    peer: bool = False,
+    variables: dict[str, str] | None = None,
+) -> Any:
     """The result of `module:function`, through JSON, from a process pinned to `cores`, if any."""
     if peer and not PEERS_PYTHON.exists():
         sys.exit("error: the other libraries are not installed; run `make peers` first")
@@ -41,7 +47,7 @@ def isolated(function: str, *arguments: Any, cores: int | None = 1, peer: bool =
     result = subprocess.run(
         [PEERS_PYTHON if peer else sys.executable, "-m", __name__, function, json.dumps(arguments)],
         cwd=ROOT,
-        env=os.environ | {"OMP_NUM_THREADS": str(cores or 1)},
+        env=os.environ | {"OMP_NUM_THREADS": str(cores or 1)} | (variables or {}),
         preexec_fn=lambda: os.sched_setaffinity(0, pinned),
         capture_output=True,
         text=True,

@@ -3,6 +3,7 @@
 python -m benchmarks.paper.train [--experiments=table3,figure8] [--env=rover_tower]
 """
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,10 +50,15 @@ def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path,
     processor = "" if own.get("scheduler") else machine.processor()
     sweep.train(jobs, own, lambda job: store.keep(job.folder, processor))
     opposed = [job for job in jobs if job.config.env == PREDATOR_PREY]
-    for seed in sorted({job.config.seed for job in opposed}):
-        print(f"cross-playing seed {seed}", flush=True)
-        folders = {j.config.algorithm: str(j.folder.path) for j in opposed if j.config.seed == seed}
-        store.keep_cross_play(seed, machine.isolated("benchmarks.paper.train:cross_play", folders))
+    # Compiling is two thirds of a seed's cross-play, and every seed needs the same programs.
+    with tempfile.TemporaryDirectory() as cache:
+        flags = {"TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={cache}"}
+        for seed in sorted({job.config.seed for job in opposed}):
+            print(f"cross-playing seed {seed}", flush=True)
+            played = (job for job in opposed if job.config.seed == seed)
+            folders = {job.config.algorithm: str(job.folder.path) for job in played}
+            matrix = machine.isolated("benchmarks.paper.train:cross_play", folders, variables=flags)
+            store.keep_cross_play(seed, matrix)
 
 
 def main(argv: Sequence[str]) -> int:

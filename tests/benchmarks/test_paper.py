@@ -126,7 +126,7 @@ def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkey
         return {"roles": {"prey": {"reward_per_step": score}}}
 
     monkeypatch.setattr(train.sweep, "train", sweep)
-    monkeypatch.setattr(train.machine, "isolated", lambda _, folders: train.cross_play(folders))
+    monkeypatch.setattr(train.machine, "isolated", lambda _, runs, **__: train.cross_play(runs))
     monkeypatch.setattr(train.bmarl_tf, "load", lambda path: RunFolder(Path(path)).config())
     monkeypatch.setattr(train.bmarl_tf, "evaluate", evaluate)
     runs = {
