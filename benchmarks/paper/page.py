@@ -94,9 +94,12 @@ def _plots(task: Task, summaries: list[Summary], reported: paper.Reported) -> li
 
 
 def _parts(store: Store, task: Task, section: Section) -> list[plots.Plot | Table]:
-    wanted, reported = section.parts.split(), paper.reported(task)
-    if section.from_paper is not None:
-        reported = {name: paper.figures(task.env, task.role)[name] for name in section.from_paper}
+    wanted = section.parts.split()
+    if section.from_paper is None:
+        reported = paper.reported(task)
+    else:
+        published = paper.figures(task.env, task.role)
+        reported = {name: published[name] for name in section.from_paper}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
     writers: dict[str, Callable[[], Iterable[Table]]] = {
         "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
