@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 _log = logging.getLogger(__name__)
 
@@ -20,6 +21,13 @@ def own_process() -> None:
     """For our own commands: `silence`, and spares them walks over TensorFlow's lasting objects."""
     silence()
     gc.set_threshold(100_000)
+
+
+def cache_variables(folder: Path) -> dict[str, str]:
+    """For processes that are to share compiled programs in `folder`. A user's own flags win."""
+    flag = f"--tf_xla_persistent_cache_directory={folder}"
+    # TensorFlow splits its flags at spaces.
+    return {"TF_XLA_FLAGS": os.environ.get("TF_XLA_FLAGS", "" if " " in flag else flag)}
 
 
 @contextlib.contextmanager

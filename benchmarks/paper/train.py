@@ -10,6 +10,7 @@ from pathlib import Path
 import bmarl_tf
 from benchmarks import machine
 from benchmarks.paper.store import EXPERIMENTS, PREDATOR_PREY, Matrix, Store, runs_of
+from bmarl_tf import runtime
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
 from bmarl_tf.sweeps import plan
@@ -52,7 +53,7 @@ def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path,
     opposed = [job for job in jobs if job.config.env == PREDATOR_PREY]
     # Compiling is two thirds of a seed's cross-play, and every seed needs the same programs.
     with tempfile.TemporaryDirectory() as cache:
-        flags = {"TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={cache}"}
+        flags = runtime.cache_variables(Path(cache))
         for seed in sorted({job.config.seed for job in opposed}):
             print(f"cross-playing seed {seed}", flush=True)
             played = (job for job in opposed if job.config.seed == seed)

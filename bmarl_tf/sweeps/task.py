@@ -10,6 +10,7 @@ from typing import Any
 
 import distributed
 
+from bmarl_tf import runtime
 from bmarl_tf.errors import UserError
 from bmarl_tf.storage.folder import RunFolder
 
@@ -31,11 +32,8 @@ def train(
     worker, folder = distributed.get_worker(), RunFolder(run_dir)
     key, refusal = worker.get_current_task(), None
     # Seeds of one setting share their compiled programs, in a folder that goes with the worker.
-    cache = f"--tf_xla_persistent_cache_directory={Path(worker.local_directory, 'xla')}"
-    variables = {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        "TF_XLA_FLAGS": os.environ.get("TF_XLA_FLAGS", "" if " " in cache else cache),
-    }
+    variables = runtime.cache_variables(Path(worker.local_directory, "xla"))
+    variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     with (
         tempfile.TemporaryFile() as printed,
         subprocess.Popen(
