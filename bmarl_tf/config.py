@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,14 +44,19 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def _built_in() -> dict[str, tuple[Setting, str]]:
     """Every built-in part's settings, and in words where each applies."""
-    found: dict[str, tuple[Setting, str]] = {}
+    found: dict[str, Setting] = {}
+    scopes = defaultdict[str, list[str]](list)  # Unrelated parts can declare the same setting.
     for picked in (kinds := list[type[Settings]](_CORE)):
         for kind in (base for base in reversed(picked.__mro__) if issubclass(base, Settings)):
             for name, own in kind.declared().items():
                 if name not in found:
-                    found[name] = own, own.only.words if own.only else kind.applies_to
+                    found[name] = own
                     kinds += [part.settings for part in own.parts.values()]
-    return found
+                if vars(kind).get(name) is own:
+                    scopes[name].append(own.only.words if own.only else kind.applies_to)
+    # No words mean that it applies everywhere.
+    words = {name: ", and ".join(dict.fromkeys(s)) if all(s) else "" for name, s in scopes.items()}
+    return {name: (own, words[name]) for name, own in found.items()}
 
 
 BUILT_IN = _built_in()

@@ -85,6 +85,8 @@ class PpoSettings(LearnerSettings):
 
 
 class BmarlPpoSettings(PpoSettings):
+    applies_to = "bmarl_ppo"
+
     learned_weights: bool = _LEARNED_WEIGHTS
 
 

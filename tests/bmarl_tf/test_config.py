@@ -52,6 +52,15 @@ def test_a_setting_that_does_not_apply_is_reported_and_an_unknown_one_refused(ca
         Config(gama=0.5)
 
 
+def test_a_warning_names_every_part_that_has_the_setting(caplog):
+    Config(algorithm="iql", head="point")
+    Config(algorithm="mappo", learned_weights=True)
+    assert caplog.messages == [
+        "head is ignored: it applies only to PPO learners, and off-policy actor-critics",
+        "learned_weights is ignored: it applies only to bmarl_ppo, and BMARL",
+    ]
+
+
 def test_nothing_given_is_the_ppo_learner_for_two_million_steps():
     config = Config(env="pass")
     assert (config.algorithm, config.steps, config.episodes) == ("bmarl_ppo", 2 * 10**6, None)
