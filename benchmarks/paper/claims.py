@@ -15,6 +15,7 @@ from bmarl_tf.report.statistics import Estimate, Summary, finals
 from bmarl_tf.training.metrics import CONFIDENCE, SCORE_EPISODES
 
 HOLDS, FAILS, OPEN, NOT_RUN = "holds", "does not hold", "cannot tell", "not run"
+IN_PART = "run in part"
 # A tenth of the way from a random policy's score to the best possible one.
 LITTLE = {COMMUNICATION: 0.14, ROVER: 0.55}
 TABLE_2 = {"learning_rate": 5e-4, "prior_variance": 1e-3}
@@ -56,7 +57,11 @@ class Comparison:
 def overall(comparisons: Sequence[Comparison]) -> str:
     """A claim fails with any of its parts, and holds only with all of them."""
     verdicts = {comparison.verdict for comparison in comparisons}
-    return next(verdict for verdict in (FAILS, NOT_RUN, OPEN, HOLDS) if verdict in verdicts)
+    if NOT_RUN in verdicts and len(verdicts) > 1:
+        verdicts.add(IN_PART)
+    return next(
+        verdict for verdict in (FAILS, IN_PART, NOT_RUN, OPEN, HOLDS) if verdict in verdicts
+    )
 
 
 def difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:

@@ -3,7 +3,7 @@
 make results
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Table
 from bmarl_tf.report.statistics import Summary
 from bmarl_tf.training.metrics import SCORE_EPISODES
+from launch import command
 
 PAGE = machine.ROOT / "docs" / "paper.md"
 MARK = "<!-- `make results` writes everything below from results/paper. -->\n"
@@ -31,7 +32,7 @@ _TABLE = "curves wall_time checkpoints spread seeds"
 
 
 class Section(NamedTuple):
-    experiments: dict[str, str]  # each with the words that tell it from the others
+    experiments: dict[str, str]  # each with the words that say what it varies
     parts: str  # the report's figures and tables
     from_paper: tuple[str, ...] | None = ()  # whose reported rows it has; None is all that it ran
 
@@ -43,8 +44,10 @@ SECTIONS = {
         {"maac_published": ""}, "curves checkpoints untimed seeds", ("bmarl", "maac")
     ),
     "Table 5": Section({"table5": ""}, "curves checkpoints seeds cross_play", None),
-    "Figure 7": Section({"figure7": ""}, "entropy untimed"),
-    "Figure 8": Section({"figure8": ""}, "curves ranking seeds"),
+    "Figure 7": Section(
+        {"figure7": ", without the entropy bonus or the posterior"}, "entropy untimed seeds"
+    ),
+    "Figure 8": Section({"figure8": ", with other heads"}, "curves ranking seeds"),
     "Figure 9": Section(
         {"figure9_learning_rate": ", by learning rate", "figure9_prior": ", by prior"},
         "against_learning_rate against_prior_variance seeds",
@@ -63,7 +66,8 @@ def _verdicts() -> Iterator[str]:
     ]
     yield "## Verdicts\n"
     header = ["claim", "verdict", "runs of release"]
-    yield Table("", "The paper's claims, as judged here.", header, rows).markdown()
+    caption = "The paper makes five claims. The two about MAAC are each judged twice."
+    yield Table("", caption, header, rows).markdown()
     words = {claims.ABOVE: "above 0", claims.BELOW: "below 0"}
     rows = [
         [
@@ -101,18 +105,18 @@ def _parts(store: Store, task: Task, section: Section) -> list[plots.Plot | Tabl
         published = paper.figures(task.env, task.role)
         reported = {name: published[name] for name in section.from_paper}
     summaries = [Summary.of(task, group, SCORE_EPISODES) for group in task.groups]
-    writers: dict[str, Callable[[], Iterable[Table]]] = {
-        "checkpoints": lambda: [tables.checkpoints(task, SCORE_EPISODES, reported)],
-        "spread": lambda: [tables.spread(summaries, SCORE_EPISODES)],
-        "untimed": lambda: [own_tables.untimed(tables.spread(summaries, SCORE_EPISODES))],
-        "ranking": lambda: [tables.ranking(summaries)],
-        "seeds": lambda: [own_tables.seeds(task, summaries)],
-        "reaching": lambda: [own_tables.reaching(task, _final(task, reported))],
+    writers: dict[str, Callable[[], Table]] = {
+        "checkpoints": lambda: tables.checkpoints(task, SCORE_EPISODES, reported),
+        "spread": lambda: tables.spread(summaries, SCORE_EPISODES),
+        "untimed": lambda: own_tables.untimed(tables.spread(summaries, SCORE_EPISODES)),
+        "ranking": lambda: tables.ranking(summaries),
+        "seeds": lambda: own_tables.seeds(task, summaries),
+        "reaching": lambda: own_tables.reaching(task, _final(task, reported)),
         "cross_play": lambda: own_tables.cross_play(store, task),
     }
     return [
         *(plot for plot in _plots(task, summaries, reported) if plot.name in wanted),
-        *(table for name in wanted if name in writers for table in writers[name]()),
+        *(writers[name]() for name in wanted if name in writers),
     ]
 
 
@@ -131,7 +135,7 @@ def _source(store: Store, task: Task) -> str:
     processors = " and ".join(store.processors(task))
     trained = f"Release {store.path.name}" + (processors and f", on {processors}")
     scored = task.role and f", scored for the {task.role}"
-    return f"{scored}. {trained}."
+    return f"{scored}. Runs have {task.planned:,} episodes. {trained}."
 
 
 def build() -> tuple[str, dict[Path, plots.Plot]]:
@@ -158,14 +162,15 @@ def build() -> tuple[str, dict[Path, plots.Plot]]:
     return "\n".join(text), figures
 
 
-def main() -> None:
+def main(_: Sequence[str]) -> int:
     introduction, _ = PAGE.read_text(encoding="utf-8").split(MARK)
     text, figures = build()
     PAGE.write_text(f"{introduction}{MARK}\n{text}", encoding="utf-8")
     for path, plot in figures.items():
         (PAGE.parent / path).parent.mkdir(exist_ok=True)
         (PAGE.parent / path).write_bytes(plot.saved("svg"))
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    command.run(main)

@@ -18,8 +18,10 @@ from launch import flagfile, sweep
 
 RESULTS = machine.ROOT / "results" / "paper"  # has a folder for each release
 _FLAGFILES, _MORE_SEEDS = flagfile.PRESETS / "paper", Path(__file__).with_name("more_seeds")
+SWEEP_DIR = machine.ROOT / "build" / "paper" / __version__  # the whole runs, with checkpoints
 EXPERIMENTS = tuple(sorted(path.stem for path in _FLAGFILES.glob("*.flags")))
 COMMUNICATION, ROVER, PREDATOR_PREY = "cooperative_communication", "rover_tower", "predator_prey"
+_SEEDS = 5  # of each method, before `more_seeds`
 _DERIVED = ("reward_per_episode", "return_std", "team_reward_per_episode", "episode_length")
 
 # The prey's method -> the predators' method -> the prey's reward per step.
@@ -66,21 +68,28 @@ class Store:
     def task(self, experiment: str, env: str) -> grouping.Task | None:
         """The methods that have runs, on the seeds that they all have, if that is two of each.
 
+        A method that is still short of seeds is left out, so that it takes none from the rest.
         Predator Prey is scored for the prey, on the seeds that have been cross-played.
         """
         asked = (self.log(name, c) for name, c in runs_of(experiment).items() if c.env == env)
-        logs, methods = list(filter(None, asked)), defaultdict(set)
-        for log in logs:
+        by_method = defaultdict[str, dict[int, reading.Log]](dict)
+        for log in filter(None, asked):
             if env != PREDATOR_PREY or self.cross_play(log.settings["seed"]):
-                methods[log.name.rpartition("-seed")[0]].add(log.settings["seed"])
-        if len(methods) < 2 or len(seeds := set.intersection(*methods.values())) < 2:
+                by_method[log.name.rpartition("-seed")[0]][log.settings["seed"]] = log
+        if len(by_method) < 2:
             return None
-        shared = (log for log in logs if log.settings["seed"] in seeds)
+        # The second most, as BMARL can be ahead by the seeds that another experiment gave it.
+        enough = min(_SEEDS, sorted(map(len, by_method.values()))[-2])
+        methods = [logs for logs in by_method.values() if len(logs) >= enough]
+        if len(seeds := set.intersection(*map(set, methods))) < 2:
+            return None
+        shared = (log for logs in methods for seed, log in logs.items() if seed in seeds)
         tasks = grouping.tasks(shared, measures.REWARD_PER_STEP)
         if split := [g.algorithm for t in tasks for g in t.groups if len(g.logs) < len(seeds)]:
             raise UserError(
                 f"the seeds of {split[0]} on {env} in {self.path} were trained with different "
-                "defaults; delete the older ones, and run `make reproduce`"
+                f"defaults; delete the older ones there and in {SWEEP_DIR}, "
+                "and run `make reproduce`"
             )
         return next(task for task in tasks if task.role in ("", "prey"))
 
@@ -90,20 +99,28 @@ class Store:
         named = {json.loads(path.read_text(encoding="utf-8")).get("processor") for path in records}
         return sorted(filter(None, named))
 
-    def cross_play(self, seed: int) -> Matrix | None:
+    def cross_play(self, seed: int) -> Matrix:
+        """Empty if the seed has not been cross-played."""
         path = self._cross_play(seed)
-        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
     def keep_cross_play(self, seed: int, matrix: Matrix) -> None:
         self._cross_play(seed).parent.mkdir(parents=True, exist_ok=True)
         write_text(self._cross_play(seed), json.dumps(matrix, indent=2) + "\n")
+
+    def drop_cross_play(self, seed: int) -> None:
+        self._cross_play(seed).unlink(missing_ok=True)
 
     def _cross_play(self, seed: int) -> Path:
         return self.path / "cross_play" / f"seed{seed}.json"
 
 
 def shown(experiment: str, env: str, results: Path = RESULTS) -> tuple[Store, grouping.Task | None]:
-    """An experiment on a scenario from one release: the newest of those that have most of it."""
+    """An experiment on a scenario from one release. A newer one takes over once it has each run."""
+    chosen: tuple[Store, grouping.Task | None] = Store(results / __version__), None
+    names: set[str] = set()
     paths = sorted((runs.parent for runs in results.glob("*/runs")), key=lambda p: Version(p.name))
-    found = [(store, store.task(experiment, env)) for store in map(Store, reversed(paths))]
-    return max(found, key=lambda pair: len(pair[1].logs) if pair[1] else 0)
+    for store in map(Store, paths):
+        if (task := store.task(experiment, env)) and names <= {log.name for log in task.logs}:
+            chosen, names = (store, task), {log.name for log in task.logs}
+    return chosen

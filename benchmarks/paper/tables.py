@@ -1,7 +1,7 @@
 """The tables that docs/paper.md has beyond those of a report."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,20 +48,18 @@ def reaching(task: Task, score: float) -> Table:
     return Table("reaching", caption, _header(task), rows)
 
 
-def cross_play(store: Store, task: Task) -> Iterator[Table]:
-    """Nothing, until every seed has been cross-played."""
+def cross_play(store: Store, task: Task) -> Table:
     methods = [group.algorithm for group in task.groups]
-    matrices = [store.cross_play(log.settings["seed"]) for log in task.groups[0].logs]
-    if all(matrices):
-        scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices if m])
-        _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
-        # A score near zero gets no more decimals than its neighbours.
-        cell = functools.partial(plus_minus, like=np.abs(mean).max())
-        rows: list[list[Cell]] = [
-            [prey, *map(cell, mean[i], deviation[i])] for i, prey in enumerate(methods)
-        ]
-        caption = (
-            "Cross-play: the reward of each row's prey against each column's predators of the same "
-            "seed, on 1,000 fresh episodes. It is the mean ± the standard deviation across seeds."
-        )
-        yield Table("cross_play", caption, ["prey", *methods, "mean"], rows)
+    matrices = (store.cross_play(log.settings["seed"]) for log in task.groups[0].logs)
+    scores = np.array([[[m[a][b] for b in methods] for a in methods] for m in matrices])
+    _, mean, deviation, _ = across_seeds(np.dstack([scores, scores.mean(2)]))
+    # A score near zero gets no more decimals than its neighbours.
+    cell = functools.partial(plus_minus, like=np.abs(mean).max())
+    rows: list[list[Cell]] = [
+        [prey, *map(cell, mean[i], deviation[i])] for i, prey in enumerate(methods)
+    ]
+    caption = (
+        "Cross-play: the reward of each row's prey against each column's predators of the same "
+        "seed, on 1,000 fresh episodes. It is the mean ± the standard deviation across seeds."
+    )
+    return Table("cross_play", caption, ["prey", *methods, "mean"], rows)

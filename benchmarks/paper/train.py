@@ -9,7 +9,7 @@ from pathlib import Path
 
 import bmarl_tf
 from benchmarks import machine
-from benchmarks.paper.store import EXPERIMENTS, PREDATOR_PREY, Matrix, Store, runs_of
+from benchmarks.paper.store import EXPERIMENTS, PREDATOR_PREY, SWEEP_DIR, Matrix, Store, runs_of
 from bmarl_tf import runtime
 from bmarl_tf.errors import UserError
 from bmarl_tf.settings import Setting
@@ -18,7 +18,6 @@ from launch import command, sweep
 from launch.flags import CommandLine, listed
 from mpe_envs import catalog
 
-SWEEP_DIR = machine.ROOT / "build" / "paper" / bmarl_tf.__version__
 _OWN = {
     "experiments": Setting(",".join(EXPERIMENTS), "Which, with commas between."),
     "env": Setting("", "Only the runs on this scenario."),
@@ -49,7 +48,13 @@ def complete(store: Store, configs: dict[str, bmarl_tf.Config], sweep_dir: Path,
     """Cross-play waits for the sweep's end, so that it takes no core from a run being timed."""
     jobs = plan.plan(configs, sweep_dir)
     processor = "" if own.get("scheduler") else machine.processor()
-    sweep.train(jobs, own, lambda job: store.keep(job.folder, processor))
+
+    def keep(job: plan.Job) -> None:
+        if job.config.env == PREDATOR_PREY:  # Its seed's cross-play is now that of other policies.
+            store.drop_cross_play(job.config.seed)
+        store.keep(job.folder, processor)
+
+    sweep.train(jobs, own, keep)
     opposed = [job for job in jobs if job.config.env == PREDATOR_PREY]
     # Compiling is two thirds of a seed's cross-play, and every seed needs the same programs.
     with tempfile.TemporaryDirectory() as cache:

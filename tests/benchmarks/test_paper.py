@@ -90,6 +90,29 @@ def test_a_release_replaces_an_earlier_one_once_it_has_as_much_of_an_experiment(
     assert shown("figure8", COMMUNICATION, tmp_path)[0].path == new.path
 
 
+def test_more_seeds_do_not_make_up_for_a_method_that_a_release_lacks(tmp_path):
+    assert shown("figure8", COMMUNICATION, tmp_path)[1] is None
+    for name, config in figure_8().items():
+        if config.seed < 2:
+            keep(Store(tmp_path / "1.0"), name, config)
+        if config.seed < 4 and config.algorithm != "bmarl_c51":
+            keep(Store(tmp_path / "2.0"), name, config)
+    assert shown("figure8", COMMUNICATION, tmp_path)[0].path.name == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("trained", "judged"),
+    [((5, 5, 1), [5, 5]), ((5, 2, 2), [2, 2, 2]), ((6, 6, 5), [5, 5, 5])],
+)
+def test_a_method_that_has_just_been_begun_takes_no_seeds_from_the_rest(tmp_path, trained, judged):
+    seeds = dict(zip(("bmarl", "bmarl_ensemble", "bmarl_c51"), trained, strict=True))
+    for name, config in figure_8().items():
+        if config.seed < seeds[config.algorithm]:
+            keep(Store(tmp_path), name, config)
+    groups = Store(tmp_path).task("figure8", COMMUNICATION).groups
+    assert [len(group.logs) for group in groups] == judged
+
+
 def test_methods_are_compared_on_the_seeds_that_they_all_have(tmp_path):
     store, seeds = Store(tmp_path), {"bmarl": [0, 1, 2, 3], "bmarl_c51": [1, 3, 4]}
     for name, config in figure_8().items():
@@ -114,8 +137,10 @@ def test_a_seed_of_predator_prey_is_missing_until_it_has_been_cross_played(tmp_p
 
 def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkeypatch):
     strength = {"maac": 10, "iql": 20}
+    planned = []
 
     def sweep(jobs, own, finished):
+        planned.extend(jobs)
         for job in jobs:
             fake_runs.write(job.folder.path, np.zeros(100), **job.config.stored())
             finished(job)
@@ -142,6 +167,17 @@ def test_each_prey_meets_each_methods_predators_of_its_own_seed(tmp_path, monkey
     assert store.cross_play(1)["iql"]["maac"] == 191
     assert not train.missing(store, runs)
 
+    # A run that is trained again leaves its seed to be cross-played, even after a Ctrl-C.
+    def interrupted(jobs, own, finished):
+        finished(next(job for job in jobs if job.config.seed == 1))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(train.sweep, "train", interrupted)
+    monkeypatch.setattr(train.plan, "plan", lambda *_: planned)
+    with pytest.raises(KeyboardInterrupt):
+        train.complete(store, runs, tmp_path / "sweep", {})
+    assert [config.seed for config in train.missing(store, runs).values()] == [1, 1]
+
 
 def test_welchs_interval():
     # Each mean has variance 1/3, there are 4 degrees of freedom, and t(0.975, 4) = 2.7764.
@@ -156,7 +192,8 @@ def test_welchs_interval():
     [
         (claims.ABOVE, [(1, 2), (0.1, 9)], "holds"),
         (claims.ABOVE, [(1, 2), (-1, 2)], "cannot tell"),
-        (claims.ABOVE, [(1, 2), None], "not run"),
+        (claims.ABOVE, [(1, 2), None], "run in part"),
+        (claims.ABOVE, [None, None], "not run"),
         (claims.ABOVE, [(-2, -1), (1, 2), None], "does not hold"),
         (claims.BELOW, [(-2, -1)], "holds"),
         ((-1, 1), [(-0.5, 0.9)], "holds"),
