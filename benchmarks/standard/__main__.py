@@ -169,7 +169,13 @@ def python_environments(targets: machine.Targets) -> None:
                 figures = f"{whole:.0f}", f"{earlier:g}", f"{np.median(steps):,.0f}"
                 yield [f"`{name}`", *figures, ", ".join(map(_figure, returns))]
 
-    header = ["environment", "0.1.0's seconds", "its return", "our steps in half", "each seed"]
+    header = [
+        "environment",
+        "BMARL+'s seconds",
+        "its return",
+        "the default's steps",
+        "each seed's return",
+    ]
     machine.table(header, rows())
 
 
