@@ -13,7 +13,16 @@ from matplotlib.axes import Axes
 from benchmarks import machine
 from benchmarks.paper import claims
 from benchmarks.paper import tables as own_tables
-from benchmarks.paper.store import COMMUNICATION, PREDATOR_PREY, ROVER, Store, runs_of, shown
+from benchmarks.paper.store import (
+    COMMUNICATION,
+    PREDATOR_PREY,
+    RESULTS,
+    ROVER,
+    Store,
+    runs_of,
+    shown,
+)
+from bmarl_tf.errors import UserError
 from bmarl_tf.report import paper, plots, tables
 from bmarl_tf.report.grouping import Task
 from bmarl_tf.report.markup import BLANK, Cell, Table
@@ -165,6 +174,8 @@ def build() -> tuple[str, dict[Path, plots.Plot]]:
 def main(_: Sequence[str]) -> int:
     introduction, _ = PAGE.read_text(encoding="utf-8").split(MARK)
     text, figures = build()
+    if not figures:
+        raise UserError(f"{RESULTS} holds no experiment to show; run `make reproduce`")
     PAGE.write_text(f"{introduction}{MARK}\n{text}", encoding="utf-8")
     for path, plot in figures.items():
         (PAGE.parent / path).parent.mkdir(exist_ok=True)

@@ -50,6 +50,8 @@ class Store:
         if not (folder := RunFolder(self.path / "runs" / name)).record.exists():
             return None
         log, asked = reading.read(folder, name), config.stored()
+        if not log.finished:  # Only finished runs are kept.
+            raise UserError(f"{folder.metrics} is cut short; restore it, or delete its folder")
         log = dataclasses.replace(log, settings=log.settings | {"episodes": config.episodes})
         agrees = all(log.settings.get(key) == asked.get(key) for key in (*config.given, "seed"))
         return log if agrees and log.finished else None

@@ -72,8 +72,9 @@ def main(argv: Sequence[str]) -> int:
     for experiment in set(listed(own["experiments"])) - set(EXPERIMENTS):
         raise UserError(catalog.unknown("experiment", experiment, EXPERIMENTS))
     configs = plan.by_name(c for name in listed(own["experiments"]) for c in runs_of(name).values())
+    envs = ", ".join(sorted({config.env_name for config in configs.values()}))
     if not (configs := {n: c for n, c in configs.items() if own["env"] in ("", c.env)}):
-        raise UserError(f"none of those experiments is on {own['env']}")
+        raise UserError(f"none of those experiments is on {own['env']}; they are on {envs}")
     left = missing(store := Store(), configs)
     print(f"{len(left)} of these {len(configs)} runs are left to train or cross-play", flush=True)
     if own["dry_run"]:

@@ -53,6 +53,25 @@ def test_a_kept_run_outlives_a_change_of_defaults_but_not_of_its_flagfile(tmp_pa
         assert bool(store.log(name, config)) is accepted
 
 
+def test_a_kept_run_that_is_cut_short_is_refused(tmp_path):
+    name = "rover_tower-bmarl-seed0"
+    keep(store := Store(tmp_path), name, config := changed(runs_of("figure7")[name], episodes=500))
+    metrics = tmp_path / "runs" / name / "metrics.csv"
+    metrics.write_text("".join(metrics.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(UserError, match=r"metrics\.csv is cut short"):
+        store.log(name, config)
+
+
+def test_the_page_is_left_alone_when_there_are_no_runs(tmp_path, monkeypatch):
+    (path := tmp_path / "paper.md").write_text(before := f"{page.MARK}figures")
+    monkeypatch.setattr(page, "PAGE", path)
+    for module in (page, claims):
+        monkeypatch.setattr(module, "shown", lambda name, env, *_: shown(name, env, tmp_path))
+    with pytest.raises(UserError, match="holds no experiment"):
+        page.main([])
+    assert path.read_text() == before
+
+
 def test_seeds_of_different_defaults_are_not_judged_as_one_method(tmp_path):
     store = Store(tmp_path)
     for name, config in runs_of("figure9_prior").items():
