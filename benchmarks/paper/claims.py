@@ -57,11 +57,8 @@ class Comparison:
 def overall(comparisons: Sequence[Comparison]) -> str:
     """A claim fails with any of its parts, and holds only with all of them."""
     verdicts = {comparison.verdict for comparison in comparisons}
-    if NOT_RUN in verdicts and len(verdicts) > 1:
-        verdicts.add(IN_PART)
-    return next(
-        verdict for verdict in (FAILS, IN_PART, NOT_RUN, OPEN, HOLDS) if verdict in verdicts
-    )
+    worst = next(verdict for verdict in (FAILS, NOT_RUN, OPEN, HOLDS) if verdict in verdicts)
+    return IN_PART if worst == NOT_RUN and len(verdicts) > 1 else worst
 
 
 def difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:

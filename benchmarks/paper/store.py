@@ -123,6 +123,7 @@ def shown(experiment: str, env: str, results: Path = RESULTS) -> tuple[Store, gr
     names: set[str] = set()
     paths = sorted((runs.parent for runs in results.glob("*/runs")), key=lambda p: Version(p.name))
     for store in map(Store, paths):
-        if (task := store.task(experiment, env)) and names <= {log.name for log in task.logs}:
-            chosen, names = (store, task), {log.name for log in task.logs}
+        task = store.task(experiment, env)
+        if task and names <= (own := {log.name for log in task.logs}):
+            chosen, names = (store, task), own
     return chosen
