@@ -8,9 +8,11 @@ NEWEST ?= python3.14
 
 install: .venv/installed
 
+# pip would byte-compile on one core, and each package's own tests too.
 .venv/installed: setup.py constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev,tune]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e ".[dev,tune]"
+	-$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib
 	touch $@
 
 train: install
@@ -22,8 +24,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A file stays in one process, so that the runs which its tests share are trained once.
 test: lint site
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal -m "not long"
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not long"
 
 test-long: install
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal -m long

@@ -19,7 +19,11 @@ _cache = tempfile.mkdtemp()
 atexit.register(shutil.rmtree, _cache, ignore_errors=True)
 os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={_cache}"
 runtime.own_process()
-runtime.prepare(threads=1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection():
+    """Only a process that collects needs TensorFlow, and xdist's controller does not."""
+    runtime.prepare(threads=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from parts import loop_of, same_metrics, small, variants_long
+from parts import long_but, loop_of, same_metrics, small
 
 import bmarl_tf
 from bmarl_tf import Config, UserError
@@ -28,7 +28,10 @@ def with_memory(algorithm, *marks):
 @pytest.mark.parametrize(
     ("algorithm", "memory"),
     [
-        *(pytest.param(*each.values, None, marks=each.marks) for each in variants_long(ALGORITHMS)),
+        *(
+            pytest.param(*each.values, None, marks=each.marks)
+            for each in long_but(ALGORITHMS, "bmarl", "bmarl_ppo")
+        ),
         with_memory("bmarl_ppo", pytest.mark.long),
         with_memory("bmarl_plus", pytest.mark.long),
         *(with_memory(name, pytest.mark.long) for name in ("mappo", "ippo", "maac", "maddpg")),

@@ -12,7 +12,7 @@ import tensorflow as tf
 import toys
 from ai_edge_litert.interpreter import Interpreter
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
-from parts import same_metrics, small
+from parts import long_but, same_metrics, small
 from scipy import integrate, special, stats
 
 import bmarl_tf
@@ -112,7 +112,7 @@ def runner(folder, format, agent):
     return lambda **inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
 
-@pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])
+@pytest.mark.parametrize("format", long_but(["saved_model", "litert", "onnx"], "saved_model"))
 def test_each_format_acts_as_the_trainer_does(cockpit, format, tmp_path):
     folder, count = bmarl_tf.export(cockpit, tmp_path, format), 2000
     seen, infos = rich_toys.Cockpit().reset(0)

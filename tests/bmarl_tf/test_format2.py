@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from parts import variants_long
+from parts import long_but
 
 import bmarl_tf
 from bmarl_tf import Config, UserError
@@ -29,9 +29,9 @@ def runs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", variants_long(NAMES))
-def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
-    folder = shutil.copytree(runs / name, tmp_path / "run")
+@pytest.mark.parametrize("name", long_but(NAMES, "bmarl", "iql", "shapes"))
+def test_it_acts_as_it_did_and_exports(name, runs, tmp_path):
+    folder = runs / name
     run = bmarl_tf.load(folder)
     team, expected = run.team, json.loads((folder / "expected.json").read_text())
     expected = {
@@ -56,7 +56,6 @@ def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
     old = reading.read(RunFolder(folder), name).columns
     np.testing.assert_allclose(run.metrics["reward_per_step"], old["reward_per_step"], rtol=1e-6)
 
-    assert bmarl_tf.evaluate(run, 10)["episode_length"] in (2, pytest.approx(2.5, abs=0.5))
     served = tf.saved_model.load(bmarl_tf.export(run, tmp_path / "export")).signatures[
         team.agents[0]
     ]
@@ -66,7 +65,12 @@ def test_it_acts_as_it_did_evaluates_exports_and_resumes(name, runs, tmp_path):
     before = expected["probabilities"][0, :, 0, : team.n_actions[0]]
     np.testing.assert_allclose(served(**inputs)["probabilities"], before, atol=2e-5)
 
-    held = []
+
+@pytest.mark.parametrize("name", long_but(NAMES, "bmarl"))
+def test_it_evaluates_and_resumes(name, runs, tmp_path):
+    folder = shutil.copytree(runs / name, tmp_path / "run")
+    run, held = bmarl_tf.load(folder), []
+    assert bmarl_tf.evaluate(run, 10)["episode_length"] in (2, pytest.approx(2.5, abs=0.5))
     resumed = bmarl_tf.resume(
         folder, [lambda s: held.append(s.algorithm.replay.steps)], episodes=50
     )

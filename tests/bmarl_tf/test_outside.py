@@ -14,18 +14,27 @@ from bmarl_tf import Config, EnvError, UserError
 SMALL = {"algorithm": "bmarl_plus", "hidden_size": 32, "encoder_size": 16, "batch_size": 64}
 
 
+def trained_on_shapes(episodes, folder):
+    config = Config(env=lambda: toys.Shapes(), action_bins=3, episodes=episodes, **SMALL)
+    return bmarl_tf.load(bmarl_tf.train(config, folder).path)
+
+
 @pytest.fixture(scope="module")
 def shapes(tmp_path_factory):
-    config = Config(env=lambda: toys.Shapes(), action_bins=3, episodes=600, **SMALL)
-    return bmarl_tf.load(bmarl_tf.train(config, tmp_path_factory.mktemp("shapes")).path)
+    """It ends before its first update, which is slow to compile."""
+    return trained_on_shapes(10, tmp_path_factory.mktemp("shapes"))
 
 
-def test_every_kind_of_space_is_learned(shapes):
-    env = toys.Shapes()
+@pytest.mark.long
+def test_every_kind_of_space_is_learned(tmp_path):
+    run, env = trained_on_shapes(600, tmp_path), toys.Shapes()
     for seed in range(12):
-        actions = shapes.act(env.reset(seed)[0], greedy=True)
-        np.testing.assert_equal(actions, env.answers())
-    # The two grids have one role and unlike spaces. The twins share, and still act apart.
+        np.testing.assert_equal(run.act(env.reset(seed)[0], greedy=True), env.answers())
+    assert bmarl_tf.evaluate(run, 20, greedy=True, env=toys.Shapes)["reward_per_episode"] == 2
+
+
+def test_agents_share_an_actor_only_within_a_role_and_its_spaces(shapes):
+    # The two grids have one role and unlike spaces.
     actors = {agent: seat.actor for agent, seat in shapes.team_policy.seats.items()}
     assert len(set(actors.values())) == 6 and actors["twin_0"] is actors["twin_1"]
 
@@ -33,7 +42,7 @@ def test_every_kind_of_space_is_learned(shapes):
 def test_a_function_without_a_name_must_be_given_again(shapes):
     with pytest.raises(UserError, match="Pass it again as env="):
         bmarl_tf.evaluate(shapes)
-    assert bmarl_tf.evaluate(shapes, 20, greedy=True, env=toys.Shapes)["reward_per_episode"] == 2
+    assert bmarl_tf.evaluate(shapes, 20, env=toys.Shapes)["episode_length"] == 2
 
 
 def test_scaling_sees_only_real_observations(shapes):
@@ -71,6 +80,7 @@ def test_leaving_joining_and_the_two_kinds_of_end_at_any_scale_of_reward(scale, 
     assert run.metrics["reward_per_step_late"][-1] == pytest.approx(scale, rel=0.1)
 
 
+@pytest.mark.long
 def test_an_endless_episode_is_truncated_and_earns_updates_by_its_length(tmp_path, caplog):
     endless = {"env": "toys:Faulty", "env_kwargs": {"steps": 0}, "max_episode_steps": 60}
     run = bmarl_tf.train(Config(episodes=20, **endless, **SMALL), tmp_path)

@@ -225,6 +225,7 @@ def test_a_state_may_fail_only_once_the_episode_is_over():
         play(grows=2)
 
 
+@pytest.mark.long
 def test_updating_the_actors_beside_the_critics_changes_nothing(monkeypatch):
     loop, states = loop_of(ppo(env=toys.Echo)), []
     loop.round()

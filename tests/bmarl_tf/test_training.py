@@ -92,7 +92,9 @@ def test_ctrl_c_saves_and_an_unseeded_environment_is_named_once_and_truncated(tm
     assert "nothing was learned, as the run ended inside its warm-up" in caplog.text
 
 
-@pytest.mark.parametrize("copies", [{"num_envs": 2, "workers": 2}, {"num_envs": 1}])
+@pytest.mark.parametrize(
+    "copies", [{"num_envs": 2, "workers": 2}, pytest.param({"num_envs": 1}, marks=pytest.mark.long)]
+)
 def test_a_simulator_that_is_one_per_process_is_respected_everywhere(copies, tmp_path, caplog):
     config = small("maddpg", env="toys:Sole", steps=40, eval_every=20, eval_episodes=3, **copies)
     plan.plan({"sole": config}, tmp_path)

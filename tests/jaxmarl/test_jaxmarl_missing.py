@@ -22,6 +22,7 @@ def test_the_message_names_the_extra(env, monkeypatch):
         make_env(bmarl_tf.Config(env=env).of(EnvSettings))
 
 
+@pytest.mark.long
 def test_the_command_prints_that_line_alone(tmp_path):
     code = WITHOUT_JAX + "from launch import command, train; command.run(train.main)"
     result = subprocess.run(

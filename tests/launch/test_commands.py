@@ -74,6 +74,7 @@ def test_the_run_folder(unbroken):
     assert json.loads((unbroken / "run.json").read_text())["format_version"] == 3
 
 
+@pytest.mark.long
 def test_a_run_that_is_stopped_killed_mid_save_and_extended_equals_an_unbroken_one(
     unbroken, tmp_path
 ):

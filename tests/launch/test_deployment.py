@@ -153,6 +153,7 @@ def test_masks_memory_and_odd_names_reach_both_formats(tmp_path):
         evaluate.main([*flags, "--env=toys:Doors"])
 
 
+@pytest.mark.long
 def test_an_outside_environment_is_filmed(tmp_path):
     bmarl_tf.train(Config(env="toys:Doors", algorithm="iql", episodes=10), tmp_path)
     assert evaluate.main([f"--run_dir={tmp_path}", f"--video={tmp_path / 'doors.gif'}"]) == 0

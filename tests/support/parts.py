@@ -11,15 +11,11 @@ from bmarl_tf.training.loop import Loop
 from bmarl_tf.training.trajectory import Trajectory
 
 SMALL = {"hidden_size": 32, "encoder_size": 16, "batch_size": 64, "refit_size": 512}
-# These differ from another algorithm by a default, or by a part that has tests of its own.
-VARIANTS = ("bmarl_no_entropy", "bmarl_point_no_entropy", "bmarl_ensemble", "bmarl_point", "vdn")
-VARIANTS += ("bmarl_c51", "maddpg", "qmix", "shapes_maddpg", "ippo", "mappo", "maac", "mmd_mix")
-VARIANTS += ("mad3pg", "bmarl_plus", "fixed", "doors_qmix", "maac_published")
 
 
-def variants_long(names):
-    """Parameters for `names`, of which `make test` leaves the variants to `make test-long`."""
-    return [pytest.param(name, marks=[pytest.mark.long] * (name in VARIANTS)) for name in names]
+def long_but(names, *quick):
+    """Parameters for `names`, of which `make test` leaves all but `quick` to `make test-long`."""
+    return [pytest.param(name, marks=[pytest.mark.long] * (name not in quick)) for name in names]
 
 
 def small(algorithm="bmarl_plus", **settings):
