@@ -69,13 +69,13 @@ def test_draws_have_that_mean_and_covariance():
             posterior.draw(tf.stack([0, index]))
             return posterior.drawn[1, 0]
 
-        return tf.map_fn(one, tf.range(5_000), fn_output_signature=tf.float32)
+        return tf.map_fn(one, tf.range(20_000), fn_output_signature=tf.float32)
 
     own = present[1] & (action[1] == 0)
     mean, covariance = by_svd(features[1, own], targets[1, own], 2.0, 0.5)
     white = np.linalg.solve(np.linalg.cholesky(covariance), (draws().numpy() - mean).T)
-    np.testing.assert_allclose(white.mean(1), 0, atol=0.06)
-    np.testing.assert_allclose(np.cov(white), np.eye(WIDTH), atol=0.08)
+    np.testing.assert_allclose(white.mean(1), 0, atol=0.03)
+    np.testing.assert_allclose(np.cov(white), np.eye(WIDTH), atol=0.04)
 
 
 @pytest.mark.parametrize("forgetting", [0.0, 0.64])
