@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 import mpe_envs
 from benchmarks import machine
@@ -66,10 +67,6 @@ def scores(name: str) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    machine.table(
-        ["scenario", "reward per step", "standard error"],
-        (
-            (name, f"{found.mean():.3f}", f"{found.std() / len(found) ** 0.5:.3f}")
-            for name, found in zip(SCENARIOS, map(scores, SCENARIOS), strict=True)
-        ),
-    )
+    found = {name: scores(name) for name in SCENARIOS}
+    rows = [(name, f"{x.mean():.3f}", f"{stats.sem(x):.3f}") for name, x in found.items()]
+    machine.table(["scenario", "reward per step", "standard error"], rows)
